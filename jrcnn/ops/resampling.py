@@ -1,0 +1,68 @@
+"""RoIAlign: bilinear samples on a regular grid in each bin, averaged."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jrcnn.ops.boxes import Size
+from jrcnn.ops.regions import Span, spans
+
+
+@partial(jax.jit, static_argnames=("output_size", "sampling_ratio", "aligned"))
+def roi_align(
+    features: ArrayLike,
+    boxes: ArrayLike,
+    output_size: int | tuple[int, int] = 7,
+    spatial_scale: float = 1 / 16,
+    sampling_ratio: int = 2,
+    aligned: bool = True,
+    *,
+    extent: Size | None = None,
+) -> Array:
+    """Resamples `[H, W, C]` features in `[R, 4]` boxes: `[R, rows, columns, C]`.
+
+    As in torchvision, a bin is the mean of `sampling_ratio ** 2` samples, and a sample more than
+    one cell outside the map is 0. With `aligned`, cell `i` is centred at `i + 0.5`; without, at
+    `i`, and boxes are at least one cell wide. `extent = (height, width)` marks the rest of the
+    map as padding, which is never read.
+    """
+    if sampling_ratio < 1:
+        raise ValueError(
+            f"sampling_ratio must be at least 1, not {sampling_ratio}: a number of samples that "
+            "follows each box's size has no static shape"
+        )
+    features = jnp.asarray(features)
+    rows, columns = (
+        _taps(span, sampling_ratio, aligned)
+        for span in spans(features, boxes, output_size, spatial_scale, extent)
+    )
+    _, width, channels = features.shape
+    cells = features.reshape(-1, channels).astype(jnp.float32)
+
+    def term(y: Array, y_weight: Array, x: Array, x_weight: Array) -> Array:
+        values = cells.at[y[:, :, None] * width + x[:, None, :]].get(mode="promise_in_bounds")
+        return values * (y_weight[:, :, None] * x_weight[:, None, :])[..., None]
+
+    # A sum of gathers fuses into one pass; a single gather of all taps would be stored whole.
+    terms = [term(*row, *column) for row in rows for column in columns]
+    return sum(terms[1:], terms[0]).astype(features.dtype)
+
+
+def _taps(span: Span, samples: int, aligned: bool) -> list[tuple[Array, Array]]:
+    """The cells that each bin reads along one axis and their weights, as `[R, bins]` pairs."""
+    start = span.start - 0.5 if aligned else span.start
+    length = span.end - span.start if aligned else jnp.maximum(span.end - span.start, 1)
+    bin_size = (length / span.bins)[:, None]
+    last = jnp.maximum(span.limit - 1, 0)
+    taps = []
+    for i in range(samples):
+        position = start[:, None] + bin_size * (jnp.arange(span.bins)[None] + (i + 0.5) / samples)
+        weight = ((position >= -1) & (position <= span.limit)) / samples
+        position = jnp.clip(position, 0, last)
+        low = position.astype(jnp.int32)
+        fraction = position - low
+        taps += [(low, weight * (1 - fraction)), (jnp.minimum(low + 1, last), weight * fraction)]
+    return taps
