@@ -1,0 +1,196 @@
+"""Every setting, as frozen dataclasses. The defaults are the paper's recipe.
+
+A field's docstring is its help text on the command line.
+"""
+
+import math
+import runpy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from jrcnn.errors import InputError
+
+Precision = Literal["float32", "bfloat16"]
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    source: str | None = None
+    """A VOC-layout folder, tfds:NAME, a prepared TFDS directory, download:voc or demo:shapes."""
+    train_split: str = "trainval"
+    """A name, YEAR/NAME, a+b, a file of ids, or all."""
+    val_split: str = "test"
+    """Like train_split, or none."""
+    short_side: int = 600
+    """Photos are resized to this short side..."""
+    long_side: int | None = None
+    """...unless that takes their long side past this. None is 5/3 of short_side."""
+    flip: bool = True
+    """Mirror half of the training photos."""
+
+    def __post_init__(self) -> None:
+        _check_range(self, "data.", "short_side", low=32)
+        _check_range(self, "data.", "long_side", low=self.short_side)
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """What inference needs; a model file stores it. Lengths are in resized pixels."""
+
+    backbone: Literal["vgg16", "vgg_tiny"] = "vgg16"
+    anchor_sizes: tuple[float, ...] = (128, 256, 512)
+    """Square roots of the anchors' areas."""
+    anchor_ratios: tuple[float, ...] = (0.5, 1, 2)
+    """Height over width."""
+    min_proposal_size: float = 16
+    """Proposals with a shorter side are dropped."""
+    proposal_candidates: int = 6000
+    """How many of the best anchors enter NMS at inference."""
+    proposal_nms_iou: float = 0.7
+    proposals: int = 300
+    """How many proposals the head scores at inference; at least max_detections are."""
+    roi_operator: Literal["pool", "align"] = "pool"
+    score_threshold: float = 0.05
+    """Detections score above this."""
+    nms_iou: float = 0.3
+    """Of two detections of one class that overlap more, the better one stays."""
+    max_detections: int | None = None
+    """Per photo. None is 100, or twice the most boxes on a training photo if that is more."""
+
+    def __post_init__(self) -> None:
+        _check_choices(self, "model.")
+        _check_range(self, "model.", "anchor_sizes anchor_ratios", low=1e-3)
+        _check_range(self, "model.", "min_proposal_size", low=0)
+        _check_range(self, "model.", "proposal_candidates proposals max_detections", low=1)
+        _check_range(self, "model.", "proposal_nms_iou score_threshold nms_iou", low=0, high=1)
+
+
+@dataclass(frozen=True)
+class StageConfig:
+    """How one stage picks its training examples in an image, and scores their boxes."""
+
+    samples: int
+    max_positive: int
+    positive_iou: float
+    """Positive at this IoU with a true box, or above."""
+    negative_iou: float
+    """Negative below this IoU with every true box."""
+    beta: float
+    """Where the smooth L1 loss turns from quadratic to linear."""
+
+
+@dataclass(frozen=True)
+class LossConfig:
+    rpn: StageConfig = StageConfig(256, 128, positive_iou=0.7, negative_iou=0.3, beta=1 / 9)
+    head: StageConfig = StageConfig(128, 32, positive_iou=0.5, negative_iou=0.5, beta=1.0)
+    allowed_border: float | None = 0
+    """Anchors that reach further past the photo's edge are not trained. None trains them all."""
+    proposal_candidates: int = 12000
+    """How many of the best anchors enter NMS in training."""
+    proposals: int = 2000
+    """How many proposals the head's examples are drawn from."""
+    dropout: float = 0.5
+    """In the head's hidden layers."""
+
+    def __post_init__(self) -> None:
+        _check_range(self, "train.loss.", "allowed_border", low=0)
+        _check_range(self, "train.loss.", "proposal_candidates proposals", low=1)
+        _check_range(self, "train.loss.", "dropout", low=0, high=0.99)
+        for prefix, stage in (("train.loss.rpn.", self.rpn), ("train.loss.head.", self.head)):
+            _check_range(stage, prefix, "samples", low=1)
+            _check_range(stage, prefix, "max_positive", low=1, high=stage.samples)
+            _check_range(stage, prefix, "positive_iou", low=0, high=1)
+            _check_range(stage, prefix, "negative_iou", low=0, high=stage.positive_iou)
+            _check_range(stage, prefix, "beta", low=1e-6)
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    images: int = 70_000
+    """The length of the schedule, in photos."""
+    steps: int | None = None
+    """The length of the schedule, in steps. None is images / batch_size."""
+    batch_size: int | None = None
+    """Over all devices. None is one photo on each."""
+    seed: int = 0
+    precision: Precision = "float32"
+    """Of the networks' arithmetic. Weights, boxes and losses are always float32."""
+    pretrained: str = "imagenet"
+    """The backbone's first weights: imagenet (from the hub), a .safetensors file, or none."""
+    optimizer: Literal["sgd", "adamw"] = "sgd"
+    learning_rate: float = 1e-3
+    """Per photo: the rate is this times batch_size..."""
+    max_learning_rate: float = 1e-2
+    """...or this, if it is less."""
+    warmup_steps: int = 100
+    """The rate rises linearly over this many steps, or over a fifth of a shorter run."""
+    decay_at: float = 5 / 7
+    """The fraction of the run after which the rate is a tenth."""
+    momentum: float = 0.9
+    weight_decay: float = 5e-4
+    loss: LossConfig = field(default_factory=LossConfig)
+    log_every: int = 20
+    """Steps between rows of metrics.jsonl."""
+    eval_every: int | None = None
+    """Steps between validations. None is every 10,000 photos. The end is always validated."""
+    checkpoint_every: int | None = None
+    """Steps between checkpoints. None is every five minutes."""
+
+    def __post_init__(self) -> None:
+        _check_choices(self, "train.")
+        _check_range(self, "train.", "images steps batch_size", low=1)
+        _check_range(self, "train.", "log_every eval_every checkpoint_every", low=1)
+        _check_range(self, "train.", "seed", low=0, high=2**31 - 1)
+        _check_range(self, "train.", "learning_rate max_learning_rate", low=0)
+        _check_range(self, "train.", "warmup_steps weight_decay", low=0)
+        _check_range(self, "train.", "decay_at momentum", low=0, high=1)
+
+
+@dataclass(frozen=True)
+class Config:
+    data: DataConfig = field(default_factory=DataConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+
+
+def load_config(file_or_name: str | Path) -> Config:
+    """Runs a Python file that sets `config`, or the bundled config of that name."""
+    package = Path(__file__).parent
+    # A wheel holds the configs inside the package, a checkout beside it.
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    bundled = {path.stem: path for path in sorted(folder.glob("*.py"))}
+    path = bundled.get(str(file_or_name), Path(file_or_name))
+    if not path.is_file():
+        raise InputError(f"{path}: no such config; give a Python file or {', '.join(bundled)}")
+    try:
+        config = runpy.run_path(str(path)).get("config")
+    except Exception as error:  # a user's file can raise anything
+        raise InputError(f"{path}: {type(error).__name__}: {error}") from error
+    if not isinstance(config, Config):
+        raise InputError(f"{path}: a config file must set `config = jrcnn.Config(...)`")
+    return config
+
+
+def _check_range(config: Any, prefix: str, names: str, low: float, high: float = math.inf) -> None:
+    """Checks the type and range of numeric fields, and of tuples of numbers."""
+    hints = get_type_hints(type(config))
+    for name in names.split():
+        value, allowed = getattr(config, name), get_args(hints[name]) or (hints[name],)
+        if value is None and type(None) in allowed:
+            continue
+        is_tuple = get_origin(hints[name]) is tuple
+        values = value if is_tuple and isinstance(value, tuple) else (value,)
+        kind, noun = (int | float, "number") if float in allowed else (int, "whole number")
+        in_range = all(isinstance(x, kind) and low <= x <= high and x < math.inf for x in values)
+        if not (values and in_range) or is_tuple != isinstance(value, tuple):
+            what = f"a tuple of {noun}s" if is_tuple else f"a {noun}"
+            bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise InputError(f"{prefix}{name} must be {what} {bounds}, not {value!r}")
+
+
+def _check_choices(config: Any, prefix: str) -> None:
+    for name, hint in get_type_hints(type(config)).items():
+        value = getattr(config, name)
+        if get_origin(hint) is Literal and value not in get_args(hint):
+            raise InputError(f"{prefix}{name} must be {' or '.join(get_args(hint))}, not {value!r}")

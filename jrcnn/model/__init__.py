@@ -1,0 +1,1 @@
+"""Faster R-CNN assembled: proposals, targets, losses and detections, as pure functions."""

@@ -1,0 +1,87 @@
+"""The four losses: a classification and a box loss for each stage."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jrcnn.config import LossConfig
+from jrcnn.model.faster_rcnn import (
+    FasterRCNN,
+    FirstStage,
+    Params,
+    run_first_stage,
+    run_second_stage,
+)
+from jrcnn.model.proposals import image_anchors, propose
+from jrcnn.model.targets import Targets, head_targets, rpn_targets
+from jrcnn.padded import Batch, GroundTruth
+
+
+class Losses(NamedTuple):
+    rpn_objectness: Array
+    rpn_box: Array
+    head_class: Array
+    head_box: Array
+
+    @property
+    def total(self) -> Array:
+        return self.rpn_objectness + self.rpn_box + self.head_class + self.head_box
+
+
+def loss(
+    model: FasterRCNN,
+    config: LossConfig,
+    params: Params,
+    batch: Batch,
+    key: Array,
+    *,
+    first_position: ArrayLike = 0,
+) -> tuple[Array, Losses]:
+    """The training loss and its parts, normalized per image and averaged over the batch.
+
+    Pure: `jit` and `grad` it with `model` and `config` held fixed. If `batch` is one device's
+    share of a larger one, pass the place of its first image there as `first_position`: the random
+    draws then do not depend on the number of devices.
+    """
+    first = run_first_stage(model, params, batch.images, batch.sizes)
+    positions = first_position + jnp.arange(len(batch.images))
+    keys = jax.vmap(partial(jax.random.fold_in, key))(positions)
+    per_image = jax.vmap(partial(image_losses, model, config, params))(first, batch.truth, keys)
+    losses = jax.tree.map(jnp.mean, per_image)
+    return losses.total, losses
+
+
+def image_losses(
+    model: FasterRCNN,
+    config: LossConfig,
+    params: Params,
+    first: FirstStage,
+    truth: GroundTruth,
+    key: Array,
+) -> Losses:
+    rpn_key, head_key, dropout_key = jax.random.split(key, 3)
+    anchors = rpn_targets(rpn_key, image_anchors(model, first), first.size, truth, config)
+    logits, deltas = first.objectness_logits[anchors.indices], first.deltas[anchors.indices]
+    rpn_losses = stage_losses(logits, deltas, anchors, config.rpn.beta)
+
+    proposals = propose(model, first, candidates=config.proposal_candidates, count=config.proposals)
+    rois = head_targets(head_key, proposals, truth, config)
+    second = run_second_stage(model, params, first, rois.boxes, config.dropout, dropout_key)
+    deltas = jnp.take_along_axis(second.deltas, rois.labels[:, None, None], axis=1)[:, 0]
+    return Losses(*rpn_losses, *stage_losses(second.class_logits, deltas, rois, config.head.beta))
+
+
+def stage_losses(
+    logits: Array, deltas: Array, targets: Targets, beta: float
+) -> tuple[Array, Array]:
+    """Cross-entropy on all examples and smooth L1 on the positives, over the number sampled."""
+    count = jnp.maximum(targets.valid.sum(), 1)
+    is_label = jax.nn.one_hot(targets.labels, logits.shape[-1], dtype=bool)
+    log_likelihood = jax.nn.log_softmax(logits).sum(where=is_label & targets.valid[:, None])
+    error = jnp.abs(deltas - targets.deltas)
+    smooth_l1 = jnp.where(error < beta, 0.5 * error**2 / beta, error - 0.5 * beta)
+    return -log_likelihood / count, smooth_l1.sum(where=targets.labels[:, None] > 0) / count
