@@ -1,0 +1,5 @@
+import sys
+
+from jrcnn.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Readers turn a data set into records; batches are made from records."""

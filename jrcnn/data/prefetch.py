@@ -1,0 +1,24 @@
+"""Loading ahead of the device."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+THREADS = min(os.cpu_count() or 1, 16)  # Pillow releases the GIL to decode and resize
+
+
+def prefetch(load: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map(load, items)` on threads, never more than `THREADS` results ahead."""
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for item in items:
+            pending.append(pool.submit(load, item))
+            if len(pending) > THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""The training step, its spread over devices, and the loop around it."""

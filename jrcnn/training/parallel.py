@@ -1,0 +1,54 @@
+"""Data parallelism: the only place that knows about `pmap`.
+
+State is held once, replicated, with no device axis. A batch is split along its first axis.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+Tree = TypeVar("Tree")
+AXIS = "devices"
+
+
+class DataParallel:
+    def __init__(self, devices: Sequence[Any] | None = None) -> None:
+        self.devices = list(devices or jax.local_devices())
+        self.replicated = NamedSharding(Mesh(np.array(self.devices), (AXIS,)), PartitionSpec())
+
+    def replicate(self, tree: Tree) -> Tree:
+        """Places state as a step returns it; placed otherwise, it would compile the step again."""
+        return jax.device_put(tree, self.replicated)
+
+    def split(self, batch: Tree) -> Tree:
+        return jax.tree.map(lambda x: x.reshape(len(self.devices), -1, *x.shape[1:]), batch)
+
+    def join(self, results: Tree) -> Tree:
+        """The inverse of `split`, on the host."""
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), jax.device_get(results))
+
+    def update(self, step: Callable) -> Callable:
+        """Compiles `step(state, share)`, whose results are the same on every device.
+
+        The old state's memory is reused for the new.
+        """
+        return self._pmap(step, out_axes=None, donate_argnums=0)
+
+    def map(self, function: Callable) -> Callable:
+        """Compiles `function(state, share)`, whose results are per image."""
+        return self._pmap(function)
+
+    def _pmap(self, function: Callable, **options: Any) -> Callable:
+        return jax.pmap(function, AXIS, in_axes=(None, 0), devices=self.devices, **options)
+
+
+def mean_over_devices(tree: Tree) -> Tree:
+    return lax.pmean(tree, AXIS) if lax.axis_size(AXIS) > 1 else tree
+
+
+def device_index() -> Array:
+    return lax.axis_index(AXIS)
