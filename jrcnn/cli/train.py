@@ -39,7 +39,7 @@ def main(argv: Sequence[str]) -> None:
         args=rest,
         default=default,
         use_underscores=True,
-        config=(tyro.conf.UsePythonSyntaxForLiteralCollections,),
+        config=(tyro.conf.UsePythonSyntaxForLiteralCollections, tyro.conf.FlagConversionOff),
     )
     data = replace(flags.config.data, source=flags.data or flags.config.data.source)
     jrcnn.train(replace(flags.config, data=data), flags.workdir)

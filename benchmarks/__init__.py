@@ -1,0 +1,1 @@
+"""jrcnn beside torchvision: `python -m benchmarks --help`."""

@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import jrcnn
+from jrcnn.visualization.drawing import draw_detections
+from tests.helpers import run_cli
+
+PIXELS = np.random.default_rng(0).integers(256, size=(96, 120, 3), dtype=np.uint8)
+
+
+@pytest.fixture(scope="module")
+def detector(model_file):
+    return jrcnn.load(model_file)
+
+
+@pytest.fixture
+def photos(tmp_path):
+    (tmp_path / "photos/deeper").mkdir(parents=True)
+    for name in ("a.jpg", "a.PNG", "deeper/a.jpg"):
+        Image.fromarray(PIXELS).save(tmp_path / "photos" / name)
+    (tmp_path / "photos/notes.txt").write_text("not a photo")
+    return tmp_path / "photos"
+
+
+def test_predict_is_infer_in_the_photos_own_pixels(detector, photos):
+    images, sizes = detector.preprocess([PIXELS])
+    assert (images.shape, images.dtype, sizes.tolist()) == ((1, 48, 64, 3), np.uint8, [[48, 60]])
+    padded = detector.infer(detector.params, images, sizes)
+    assert padded.valid.sum() > 5
+    for found in detector.predict([PIXELS, photos / "a.PNG", Image.fromarray(PIXELS)]):
+        assert_allclose(found.boxes, 2 * padded.boxes[padded.valid])
+        assert_array_equal(found.scores, padded.scores[padded.valid])
+        assert found.names == tuple(("cat", "犬", "<b>")[label] for label in found.labels)
+
+
+def test_mixed_orientations_share_a_canvas(detector):
+    images, sizes = detector.preprocess([PIXELS, PIXELS.swapaxes(0, 1)])
+    assert (images.shape, sizes.tolist()) == ((2, 64, 64, 3), [[48, 60], [60, 48]])
+
+
+def test_bfloat16_finds_the_same_best_score(detector, model_file):
+    [exact], [rough] = (d.predict([PIXELS]) for d in (detector, jrcnn.load(model_file, "bfloat16")))
+    assert rough.boxes.dtype == rough.scores.dtype == np.float32
+    assert 0 < abs(rough.scores[0] - exact.scores[0]) < 0.03
+
+
+def test_wrong_arguments_are_named(detector, model_file):
+    assert detector.predict([]) == []
+    for photo in (PIXELS, "a.jpg"):
+        with pytest.raises(jrcnn.InputError, match="list of photos"):
+            detector.predict(photo)
+    with pytest.raises(jrcnn.InputError, match="precision"):
+        jrcnn.load(model_file, "float8")
+
+
+def test_the_command_prints_json_and_draws_every_photo(detector, model_file, photos, capsys):
+    for _ in range(2):  # the second call must not take the first one's pictures for photos
+        status, out, _ = run_cli(
+            capsys, "predict", model_file, photos, f"--output={photos}/out", "--json"
+        )
+        lines = [json.loads(line) for line in out.splitlines()]
+        assert (status, len(lines)) == (0, 3)
+    [found] = detector.predict([lines[0]["image"]])
+    assert list(lines[0]) == ["image", "boxes", "scores", "names"]
+    assert (lines[0]["boxes"], lines[0]["names"]) == (found.boxes.tolist(), list(found.names))
+    drawn = {str(path.relative_to(photos / "out")) for path in (photos / "out").rglob("*.jpg")}
+    assert drawn == {"a.jpg", "a-2.jpg", "deeper/a.jpg"}
+
+
+def test_the_command_never_draws_over_a_photo(model_file, photos, capsys):
+    for inputs in (photos, photos / "deeper"):
+        status, _, error = run_cli(capsys, "predict", model_file, inputs, f"--output={photos}")
+        assert status == 1 and "would be overwritten" in error
+
+
+def test_drawing_marks_only_confident_boxes():
+    boxes = np.array([[10, 30, 40, 60], [60, 70, 90, 95]], np.float32)
+    found = jrcnn.Prediction(boxes, np.array([0.9, 0.2]), np.array([0, 1]), ("a\nb", "c"))
+    photo = Image.new("RGB", (100, 100))
+    drawn = np.asarray(draw_detections(photo, found)).any(-1)
+    assert drawn[45, 10] and drawn[45, 40] and drawn[25, 10]
+    assert not (drawn[45, 25] or drawn[62:].any() or np.any(photo))

@@ -1,0 +1,82 @@
+import re
+from dataclasses import replace
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+import jrcnn
+from jrcnn.model.detections import detect
+from jrcnn.model.parameters import param_shapes, unflatten
+from jrcnn.training.optimizer import make_optimizer, make_schedule
+from jrcnn.training.parallel import DataParallel
+from jrcnn.training.step import initial_state, train_step
+from tests.helpers import DEMO, assert_trees_close, random_batch, tiny_model, tiny_params
+
+SGD = jrcnn.TrainConfig(pretrained="none", loss=replace(DEMO.train.loss, dropout=0.5))
+BATCH = random_batch([(48, 64), (41, 64), (48, 50), (44, 44)], (48, 64), [3, 0, 1, 2])
+
+
+def change_in_weights(num_devices, precision="float32"):
+    model, optimizer = tiny_model().clone(precision=precision), make_optimizer(SGD, lambda _: 1.0)
+    params, parallel = tiny_params(model), DataParallel(jax.devices("cpu")[:num_devices])
+    state = parallel.replicate(initial_state(model, SGD, optimizer, params))
+    update = parallel.update(partial(train_step, model, SGD, optimizer))
+    new, losses = update(state, parallel.split(BATCH))
+    assert state.trainable["rpn"]["conv"]["kernel"].is_deleted()  # donated
+    assert all(x.dtype == np.float32 for x in jax.tree.leaves((new.params, losses)))
+    return jax.tree.map(np.subtract, jax.device_get(new.params), params), losses
+
+
+@pytest.fixture(scope="module")
+def on_one_device():
+    return change_in_weights(1)
+
+
+@pytest.mark.parametrize("num_devices", [2, 4])
+def test_the_update_does_not_depend_on_the_number_of_devices(on_one_device, num_devices):
+    assert_trees_close(change_in_weights(num_devices), on_one_device, 1e-4)
+
+
+def test_bfloat16_moves_the_same_way(on_one_device):
+    change, losses = change_in_weights(1, "bfloat16")
+    a, b = (np.concatenate(jax.tree.leaves(x), axis=None) for x in (change, on_one_device[0]))
+    assert 0.95 < a @ b / np.linalg.norm(a) / np.linalg.norm(b) < 1
+    assert float(losses.total) == pytest.approx(float(on_one_device[1].total), rel=0.1)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_vgg16_lowers_for_accelerators_without_host_callbacks(platform):
+    config = jrcnn.TrainConfig(precision="bfloat16")
+    model = jrcnn.FasterRCNN(jrcnn.ModelConfig(), 20, config.precision)
+    optimizer = make_optimizer(config, make_schedule(config, steps=100, batch_size=2))
+    params = unflatten(param_shapes(model))
+    state = jax.eval_shape(partial(initial_state, model, config, optimizer), params)
+    parallel = DataParallel(jax.devices("cpu")[:2])
+    batch = random_batch([(600, 800)] * 2, (608, 800), [1, 2])
+    export = partial(jax.export.export, platforms=[platform])
+    update = jax.jit(parallel.update(partial(train_step, model, config, optimizer)))
+    step = export(update)(state, parallel.split(batch)).mlir_module()
+    infer = export(jax.jit(partial(detect, model)))(params, batch.images, batch.sizes).mlir_module()
+
+    assert "conv1_1" not in str(jax.tree.structure(state.optimizer))
+    for text in (step, infer):
+        assert not re.search(r"callback|infeed|outfeed|stablehlo\.(send|recv)", text)
+        convolutions = re.findall(r"stablehlo\.convolution.*", text)
+        assert convolutions and all(line.count("xbf16>") == 3 for line in convolutions)
+
+
+def test_the_schedule():
+    paper = make_schedule(jrcnn.TrainConfig(), steps=70_000, batch_size=1)
+    rates = [float(paper(step)) for step in (0, 49, 99, 49_999, 50_000)]
+    assert rates == pytest.approx([1e-5, 5e-4, 1e-3, 1e-3, 1e-4])
+    scaled = [make_schedule(jrcnn.TrainConfig(), steps=1000, batch_size=b)(500) for b in (4, 64)]
+    assert list(map(float, scaled)) == pytest.approx([4e-3, 1e-2])
+
+
+def test_sgd_adds_decay_to_the_gradient_before_momentum():
+    optimizer, weight = make_optimizer(jrcnn.TrainConfig(), lambda _: 0.1), np.float32(1000)
+    first, state = optimizer.update(np.float32(1), optimizer.init(weight), weight)
+    second, _ = optimizer.update(np.float32(1), state, weight)
+    assert [float(first), float(second)] == pytest.approx([-0.15, -0.15 * 1.9])
