@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 Size = Array | tuple[ArrayLike, ArrayLike]  # height, width
@@ -32,15 +32,25 @@ def box_iou(a: ArrayLike, b: ArrayLike) -> Array:
 
     A box without area, or with a NaN in it, has IoU 0 with every box, and no gradient.
     """
-    a, b = finite_boxes(a)[..., :, None, :], finite_boxes(b)[..., None, :, :]
-    ax1, ay1, ax2, ay2 = corners(a)
-    bx1, by1, bx2, by2 = corners(b)
-    width = jnp.maximum(jnp.minimum(ax2, bx2) - jnp.maximum(ax1, bx1), 0)
-    height = jnp.maximum(jnp.minimum(ay2, by2) - jnp.maximum(ay1, by1), 0)
+    # Without the barrier, XLA prepares each box again for every pair.
+    return planar_iou(*lax.optimization_barrier((planar(a), planar(b))))
+
+
+def planar(boxes: ArrayLike) -> Array:
+    """`[N, 4]` as `[5, N]` rows of x1, y1, x2, y2 and area, which vectorize well."""
+    boxes = finite_boxes(boxes)
+    return jnp.stack([*corners(boxes), box_area(boxes)])
+
+
+def planar_iou(a: Array, b: Array) -> Array:
+    ax1, ay1, ax2, ay2, a_area = a[..., :, None]
+    bx1, by1, bx2, by2, b_area = b[..., None, :]
+    width = _larger(_smaller(ax2, bx2) - _larger(ax1, bx1), 0)
+    height = _larger(_smaller(ay2, by2) - _larger(ay1, by1), 0)
     intersection = width * height
-    union = box_area(a) + box_area(b) - intersection
-    iou = intersection / jnp.where(union > 0, union, 1)
-    return jnp.minimum(iou, 1)  # a fused multiply-add can round the union below the intersection
+    union = a_area + b_area - intersection
+    # A fused multiply-add can round the union below the intersection.
+    return _smaller(intersection / jnp.where(union > 0, union, 1), 1)
 
 
 def clip_boxes(boxes: ArrayLike, size: Size) -> Array:
@@ -94,3 +104,11 @@ def finite_boxes(boxes: ArrayLike) -> Array:
     """Zeroes boxes that hold a NaN or an infinity: behind a later mask they poison gradients."""
     boxes = jnp.asarray(boxes, jnp.float32)
     return jnp.where(jnp.isfinite(boxes).all(-1, keepdims=True), boxes, 0)
+
+
+def _larger(a: Array, b: ArrayLike) -> Array:
+    return jnp.where(a > b, a, b)  # twice as fast on CPUs as `maximum`, which looks for NaN
+
+
+def _smaller(a: Array, b: ArrayLike) -> Array:
+    return jnp.where(a < b, a, b)

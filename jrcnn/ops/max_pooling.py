@@ -1,12 +1,14 @@
 """RoI max pooling through gather.
 
-A table holds the maximum of every window whose sides are powers of two. Two such windows,
-overlapping, cover any interval, so a bin of any size costs four gathers.
+A table holds the maximum of every window whose sides are powers of four. Four such windows,
+overlapping, cover any interval, so a bin of any size costs one fused pass of 16 gathers. Powers of
+two would need only 4 gathers, but a table three times the size, which costs more to fill.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import NamedTuple, TypeVar
+from itertools import accumulate
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +17,15 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jrcnn.ops.boxes import Size
-from jrcnn.ops.regions import Span, spans
+from jrcnn.ops.regions import Span, spans, take_rows
 
-Maps = TypeVar("Maps")  # a feature map, or one paired with each value's cell number
+WINDOWS = 4  # along each axis of a bin, and the ratio between one window size and the next
+NO_CELL = np.iinfo(np.int32).max
+CHANNELS_AT_ONCE = 64  # in the backward pass, whose tables then stay in cache
 EXACT_CELLS = 4096  # boxes up to this many cells long get a correctly rounded bin size
+
+
+Level = tuple[Array, Array]  # the maximum of the window at each cell, and where it first stands
 
 
 class _Bins(NamedTuple):
@@ -45,8 +52,7 @@ def roi_pool(
     """
     features = jnp.asarray(features)
     rows, columns = map(_bins, spans(features, boxes, output_size, spatial_scale, extent))
-    filled = (rows.end > rows.start)[:, :, None] & (columns.end > columns.start)[:, None, :]
-    return jnp.where(filled[..., None], _pool(features, rows, columns), 0)
+    return _pool(features, rows, columns)
 
 
 def _bins(span: Span) -> _Bins:
@@ -63,85 +69,125 @@ def _bins(span: Span) -> _Bins:
 
 @jax.custom_vjp
 def _pool(features: Array, rows: _Bins, columns: _Bins) -> Array:
-    return _reduce_bins(features, jnp.maximum, rows, columns)
+    heights, widths = _window_sizes(features, rows, columns)
+    table = _table([level for level, _ in _window_maxima(features, heights, widths)])
+    maxima = _reduce_windows(jnp.maximum, partial(take_rows, table), features, rows, columns)
+    return jnp.where(_filled(rows, columns), maxima, 0)
 
 
 def _pool_forward(features: Array, rows: _Bins, columns: _Bins) -> tuple[Array, tuple]:
-    height, width, _ = features.shape
-    cells = jnp.broadcast_to(jnp.arange(height * width).reshape(height, width, 1), features.shape)
-    pooled, winners = _reduce_bins((features, cells), _first_maximum, rows, columns)
-    return pooled, (features, winners)
+    pooled = _pool(features, rows, columns)
+    return pooled, (features, pooled, rows, columns)
 
 
 def _pool_backward(residuals: tuple, gradient: Array) -> tuple[Array, None, None]:
-    features, winners = residuals
+    features, pooled, rows, columns = residuals
     channels = features.shape[-1]
-    targets = winners * channels + jnp.arange(channels).reshape(1, 1, 1, -1)
-    total = jnp.zeros(features.size, jnp.float32)
-    total = total.at[targets].add(gradient.astype(jnp.float32), mode="promise_in_bounds")
-    return total.reshape(features.shape).astype(features.dtype), None, None
+    size = channels if channels % CHANNELS_AT_ONCE else CHANNELS_AT_ONCE
+
+    def add_channels(i: Array, total: Array) -> Array:
+        part = partial(lax.dynamic_slice_in_dim, start_index=i * size, slice_size=size, axis=-1)
+        winners = _winners(part(features), part(pooled), rows, columns)
+        sums = jnp.zeros(part(features).size, jnp.float32).at[winners]
+        sums = sums.add(
+            part(gradient).astype(jnp.float32), mode="drop", wrap_negative_indices=False
+        )
+        update = sums.reshape(part(features).shape).astype(total.dtype)
+        return lax.dynamic_update_slice_in_dim(total, update, i * size, axis=-1)
+
+    return lax.fori_loop(0, channels // size, add_channels, jnp.zeros_like(features)), None, None
 
 
 _pool.defvjp(_pool_forward, _pool_backward)
 
 
-def _first_maximum(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-    take_b = (b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))
-    return jnp.maximum(a[0], b[0]), jnp.where(take_b, b[1], a[1])
+def _winners(features: Array, pooled: Array, rows: _Bins, columns: _Bins) -> Array:
+    """Where each pooled value first stands in its bin, as an index into the flat features."""
+    levels = _window_maxima(features, *_window_sizes(features, rows, columns))
+    values, cells = map(_table, zip(*levels, strict=True))
+
+    def first_in_window(index: Array) -> Array:
+        return jnp.where(take_rows(values, index) == pooled, take_rows(cells, index), NO_CELL)
+
+    winners = _reduce_windows(jnp.minimum, first_in_window, features, rows, columns)
+    return jnp.where(_filled(rows, columns), winners, NO_CELL)
 
 
-def _reduce_bins(
-    maps: Maps, combine: Callable[[Maps, Maps], Maps], rows: _Bins, columns: _Bins
-) -> Maps:
-    """Reduces `maps` over each bin. `combine` must not mind meeting a cell twice."""
-    height, width, channels = jax.tree.leaves(maps)[0].shape
-    row_levels, column_levels = _levels(height, rows), _levels(width, columns)
-    windows = [
-        window
-        for tall in _doubling_windows(maps, combine, row_levels, axis=0)
-        for window in _doubling_windows(tall, combine, column_levels, axis=1)
+def _filled(rows: _Bins, columns: _Bins) -> Array:
+    return (rows.end > rows.start)[:, :, None, None] & (columns.end > columns.start)[
+        :, None, :, None
     ]
-    table = jax.tree.map(lambda *x: jnp.stack(x).reshape(-1, channels), *windows)
-
-    def gather(i: ArrayLike, j: ArrayLike) -> Maps:
-        row_level, y = (a[:, :, None] for a in _window(rows, row_levels, i))
-        column_level, x = (a[:, None, :] for a in _window(columns, column_levels, j))
-        index = ((row_level * column_levels + column_level) * height + y) * width + x
-        return jax.tree.map(lambda t: t.at[index].get(mode="promise_in_bounds"), table)
-
-    corners = reduce(combine, [gather(i, j) for i in (0, 1) for j in (0, 1)])
-    # Only a box far larger than the map has bins that need more windows than the table's two.
-    down, across = _most_windows(rows, row_levels), _most_windows(columns, column_levels)
-    trips = jnp.where((down > 2) | (across > 2), down * across, 0)
-    return lax.fori_loop(
-        0, trips, lambda k, best: combine(best, gather(k // across, k % across)), corners
-    )
 
 
-def _levels(cells: int, bins: _Bins) -> int:
-    """How many window sizes it takes for two windows to cover any bin of a box within the map."""
-    longest = -(-(cells + 1) // bins.start.shape[1]) + 1
-    return (longest - 1).bit_length()
+def _reduce_windows(
+    combine: Callable[[Array, Array], Array],
+    read: Callable[[Array], Array],
+    features: Array,
+    rows: _Bins,
+    columns: _Bins,
+) -> Array:
+    """Combines what `read` gives for the table's row of each window that covers a bin."""
+    height, width, _ = features.shape
+    heights, widths = _window_sizes(features, rows, columns)
+
+    def window(i: ArrayLike, j: ArrayLike) -> Array:
+        row_level, y = (a[:, :, None] for a in _window(rows, heights, i))
+        column_level, x = (a[:, None, :] for a in _window(columns, widths, j))
+        index = ((row_level * len(widths) + column_level) * height + y) * width + x
+        return read(lax.optimization_barrier(index))  # or XLA works it out for every channel
+
+    best = reduce(combine, [window(i, j) for i in range(WINDOWS) for j in range(WINDOWS)])
+    # Only a box far larger than the map has bins that outgrow the table's largest windows.
+    down, across = _most_windows(rows, heights), _most_windows(columns, widths)
+    trips = jnp.where(down * across > WINDOWS**2, down * across, 0)
+    return lax.fori_loop(0, trips, lambda k, x: combine(x, window(*divmod(k, across))), best)
 
 
-def _doubling_windows(
-    maps: Maps, combine: Callable[[Maps, Maps], Maps], levels: int, axis: int
-) -> list[Maps]:
-    windows = [maps]
-    for level in range(levels - 1):
-        # Windows that wrap around lie in no bin, so they are never read.
-        shifted = jax.tree.map(partial(jnp.roll, shift=-(2**level), axis=axis), windows[-1])
-        windows.append(combine(windows[-1], shifted))
-    return windows
+def _window_sizes(features: Array, rows: _Bins, columns: _Bins) -> list[list[int]]:
+    """For each axis, enough sizes for any bin of a box within the map."""
+    sizes = [[1], [1]]
+    for powers, cells, bins in zip(sizes, features.shape, (rows, columns), strict=False):
+        while powers[-1] * WINDOWS < -(-(cells + 1) // bins.start.shape[1]) + 1:
+            powers.append(powers[-1] * WINDOWS)
+    return sizes
 
 
-def _window(bins: _Bins, levels: int, i: ArrayLike) -> tuple[Array, Array]:
+def _window_maxima(features: Array, heights: list[int], widths: list[int]) -> list[Level]:
+    first = features, jnp.arange(features.size).reshape(features.shape)
+    tall = accumulate(heights[:-1], partial(_grow, axis=0), initial=first)
+    return [
+        x for level in tall for x in accumulate(widths[:-1], partial(_grow, axis=1), initial=level)
+    ]
+
+
+def _grow(level: Level, size: int, axis: int) -> Level:
+    """From windows of `size` cells along `axis` to the next size."""
+
+    def shifts(x: Array) -> list[Array]:
+        # Windows that reach into the padding lie in no bin, so they are never read.
+        padding = [(0, (WINDOWS - 1) * size * (i == axis)) for i in range(x.ndim)]
+        padded, length = lax.optimization_barrier(jnp.pad(x, padding)), x.shape[axis]
+        return [
+            lax.slice_in_dim(padded, i * size, i * size + length, axis=axis) for i in range(WINDOWS)
+        ]
+
+    values, cells = map(shifts, level)
+    best = reduce(jnp.maximum, values)
+    winners = [jnp.where(x == best, cell, NO_CELL) for x, cell in zip(values, cells, strict=True)]
+    return best, reduce(jnp.minimum, winners)
+
+
+def _table(levels: Sequence[Array]) -> Array:
+    return jnp.stack(lax.optimization_barrier(levels)).reshape(-1, levels[0].shape[-1])
+
+
+def _window(bins: _Bins, sizes: list[int], i: ArrayLike) -> tuple[Array, Array]:
     """The level and first cell of each bin's i-th window; the last one ends with the bin."""
-    level = jnp.clip(31 - lax.clz(bins.end - bins.start), 0, levels - 1)
-    first = jnp.minimum(bins.start + (i << level), bins.end - (1 << level))
-    return level, jnp.maximum(first, 0)
+    length = bins.end - bins.start
+    level = sum((length >= size for size in sizes[1:]), jnp.zeros_like(length))
+    size = jnp.array(sizes)[level]
+    return level, jnp.maximum(jnp.minimum(bins.start + i * size, bins.end - size), 0)
 
 
-def _most_windows(bins: _Bins, levels: int) -> Array:
-    longest = (bins.end - bins.start).max(initial=0)
-    return jnp.maximum(-(-longest // 2 ** (levels - 1)), 2)
+def _most_windows(bins: _Bins, sizes: list[int]) -> Array:
+    return jnp.maximum(-(-(bins.end - bins.start).max(initial=0) // sizes[-1]), WINDOWS)

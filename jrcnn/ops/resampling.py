@@ -4,11 +4,11 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jrcnn.ops.boxes import Size
-from jrcnn.ops.regions import Span, spans
+from jrcnn.ops.regions import Span, spans, take_rows
 
 
 @partial(jax.jit, static_argnames=("output_size", "sampling_ratio", "aligned"))
@@ -40,15 +40,34 @@ def roi_align(
         for span in spans(features, boxes, output_size, spatial_scale, extent)
     )
     _, width, channels = features.shape
-    cells = features.reshape(-1, channels).astype(jnp.float32)
+    taps = [
+        (y[:, :, None] * width + x[:, None, :], y_weight[:, :, None] * x_weight[:, None, :])
+        for y, y_weight in rows
+        for x, x_weight in columns
+    ]
+    index, weights = map(jnp.stack, zip(*taps, strict=True))
+    table = features.reshape(-1, channels).astype(jnp.float32)
+    return _weighted_sum(table, index, weights[..., None]).astype(features.dtype)
 
-    def term(y: Array, y_weight: Array, x: Array, x_weight: Array) -> Array:
-        values = cells.at[y[:, :, None] * width + x[:, None, :]].get(mode="promise_in_bounds")
-        return values * (y_weight[:, :, None] * x_weight[:, None, :])[..., None]
 
+@jax.custom_vjp
+def _weighted_sum(table: Array, index: Array, weights: Array) -> Array:
     # A sum of gathers fuses into one pass; a single gather of all taps would be stored whole.
-    terms = [term(*row, *column) for row in rows for column in columns]
-    return sum(terms[1:], terms[0]).astype(features.dtype)
+    terms = [take_rows(table, rows) * weight for rows, weight in zip(index, weights, strict=True)]
+    return sum(terms[1:], terms[0])
+
+
+def _weighted_sum_backward(inputs: tuple, gradient: Array) -> tuple[Array, None, None]:
+    table, index, weights = inputs
+
+    def add_tap(total: Array, tap: tuple[Array, Array]) -> tuple[Array, None]:
+        return total.at[tap[0]].add(tap[1] * gradient, mode="promise_in_bounds"), None
+
+    # In a loop, the taps share one temporary.
+    return lax.scan(add_tap, jnp.zeros_like(table), (index, weights))[0], None, None
+
+
+_weighted_sum.defvjp(lambda *inputs: (_weighted_sum(*inputs), inputs), _weighted_sum_backward)
 
 
 def _taps(span: Span, samples: int, aligned: bool) -> list[tuple[Array, Array]]:

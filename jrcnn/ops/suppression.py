@@ -12,9 +12,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jrcnn.ops.boxes import box_iou
+from jrcnn.ops.boxes import planar, planar_iou
 
-TILE = 256
+CPU_TILE = 256  # small enough for the cache, and to stop soon after the output is full
+ACCELERATOR_TILE = 2048  # there, each trip of a loop costs more than its arithmetic
 
 
 class Kept(NamedTuple):
@@ -25,8 +26,10 @@ class Kept(NamedTuple):
 
 
 class _Candidates(NamedTuple):
+    """The last axis runs over boxes."""
+
     indices: Array
-    boxes: Array
+    boxes: Array  # planar
     labels: Array
     valid: Array
 
@@ -62,9 +65,11 @@ def nms(
 
     order, usable = _best_first(scores, valid, count)
     labels = jnp.zeros_like(order) if labels is None else jnp.asarray(labels)[order]
-    candidates = _Candidates(order, boxes[order], labels, usable)
-    survivors = _suppress(candidates, iou_threshold, max_output)
-    return Kept(survivors.indices, survivors.valid)
+    candidates = _Candidates(order, planar(boxes[order]), labels, usable)
+    suppress = partial(_suppress, candidates, iou_threshold, max_output)
+    return lax.platform_dependent(
+        cpu=partial(suppress, CPU_TILE), default=partial(suppress, ACCELERATOR_TILE)
+    )
 
 
 def _best_first(scores: Array, valid: ArrayLike | None, count: int) -> tuple[Array, Array]:
@@ -75,36 +80,48 @@ def _best_first(scores: Array, valid: ArrayLike | None, count: int) -> tuple[Arr
     return order, usable[order]
 
 
-def _suppress(candidates: _Candidates, threshold: float, max_output: int) -> _Candidates:
-    tiles = jax.tree.map(_split_into_tiles, candidates)
+def _suppress(candidates: _Candidates, threshold: float, max_output: int, tile_size: int) -> Kept:
+    tile_size = min(tile_size, len(candidates.valid))
+    tiles = jax.tree.map(partial(_split_into_tiles, size=tile_size), candidates)
     num_valid = candidates.valid.sum()
-    tile_size = tiles.valid.shape[1]
+    shelves = -(-max_output // tile_size)  # survivors are kept in tiles too
 
-    def unfinished(state: tuple[Array, _Candidates]) -> Array:
-        i, survivors = state
-        return (i * tile_size < num_valid) & ~survivors.valid[-1]
+    def unfinished(state: tuple[Array, Array, _Candidates]) -> Array:
+        i, count, _ = state
+        return (i * tile_size < num_valid) & (count < max_output)
 
-    def visit(state: tuple[Array, _Candidates]) -> tuple[Array, _Candidates]:
-        i, survivors = state
-        tile = jax.tree.map(lambda x: x[i], tiles)
-        alive = tile.valid & ~_suppresses(survivors, tile, threshold).any(0)
+    def visit(state: tuple[Array, Array, _Candidates]) -> tuple[Array, Array, _Candidates]:
+        i, count, survivors = state
+        tile = _take(tiles, i)
+
+        def drop_suppressed(shelf: Array, alive: Array) -> Array:
+            return alive & ~_suppresses(_take(survivors, shelf), tile, threshold).any(0)
+
+        alive = lax.fori_loop(0, -(-count // tile_size), drop_suppressed, tile.valid)
         keep = _greedy_within(_suppresses(tile, tile, threshold), alive)
-        slots = jnp.where(keep, survivors.valid.sum() + keep.cumsum() - 1, max_output)
-        return i + 1, jax.tree.map(lambda x, y: x.at[slots].set(y, mode="drop"), survivors, tile)
+        shelf, slot = divmod(count + keep.cumsum() - 1, tile_size)
+        place = jnp.where(keep, shelf, shelves), ..., slot
+        survivors = jax.tree.map(lambda x, y: x.at[place].set(y.T, mode="drop"), survivors, tile)
+        return i + 1, count + keep.sum(), survivors
 
-    empty = jax.tree.map(lambda x: jnp.zeros((max_output, *x.shape[1:]), x.dtype), candidates)
-    return lax.while_loop(unfinished, visit, (jnp.int32(0), empty))[1]
+    empty = jax.tree.map(lambda x: jnp.zeros((shelves, *x.shape[1:]), x.dtype), tiles)
+    _, _, survivors = lax.while_loop(unfinished, visit, (jnp.int32(0), jnp.int32(0), empty))
+    return Kept(survivors.indices.ravel()[:max_output], survivors.valid.ravel()[:max_output])
 
 
-def _split_into_tiles(x: Array) -> Array:
-    size = min(TILE, len(x))
-    padding = [(0, -len(x) % size)] + [(0, 0)] * (x.ndim - 1)
-    return jnp.pad(x, padding).reshape(-1, size, *x.shape[1:])
+def _split_into_tiles(x: Array, size: int) -> Array:
+    """`[..., N]` gives `[tiles, ..., size]`."""
+    padded = jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % size)])
+    return jnp.moveaxis(padded.reshape(*x.shape[:-1], -1, size), -2, 0)
+
+
+def _take(tiles: _Candidates, i: Array) -> _Candidates:
+    return lax.optimization_barrier(jax.tree.map(lambda x: x[i], tiles))
 
 
 def _suppresses(a: _Candidates, b: _Candidates, threshold: float) -> Array:
     same_label = a.labels[:, None] == b.labels[None]
-    return a.valid[:, None] & same_label & (box_iou(a.boxes, b.boxes) > threshold)
+    return a.valid[:, None] & same_label & (planar_iou(a.boxes, b.boxes) > threshold)
 
 
 def _greedy_within(suppresses: Array, alive: Array) -> Array:

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jrcnn import ops
+from jrcnn.ops import suppression
 from tests.ops import reference
 from tests.ops.strategies import JUNK, boxes, dense, eager_and_jitted, masks, pad_with
 
@@ -57,6 +58,15 @@ def test_many_tiles_of_clustered_boxes_with_tied_scores(threshold):
     expected = reference.nms(boxes, scores, threshold)
     for max_output in (40, 700):
         check(ops.nms(boxes, scores, iou_threshold=threshold, max_output=max_output), expected)
+
+
+def test_the_accelerators_tile_size_gives_the_same_result(monkeypatch):
+    rng = np.random.default_rng(0)
+    corner = rng.uniform(0, 500, (5000, 2))
+    inputs = np.float32(np.concatenate([corner, corner + 25], 1)), rng.random(5000), 0.6, 3000
+    expected = ops.nms(*inputs)
+    monkeypatch.setattr(suppression, "CPU_TILE", suppression.ACCELERATOR_TILE)
+    check(ops.nms.__wrapped__(*inputs), expected.indices[expected.valid].tolist())
 
 
 def test_a_chain_of_suppressions_across_tiles():

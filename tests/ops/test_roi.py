@@ -59,6 +59,16 @@ def test_roi_pool_takes_bin_edges_in_float32():
     check(found, reference.roi_pool(features, boxes, (1, 7), 0.25, cotangent))
 
 
+@pytest.mark.parametrize("side", [1, 3])
+def test_roi_pool_with_bins_that_outgrow_the_table_and_many_channels(side):
+    rng = np.random.default_rng(0)
+    features = rng.integers(40, size=(11, 10, 128)).astype(np.float32)
+    boxes = np.array([[0, 0, 900, 900], [-300, 4, 500, 30], [3, 3, 30, 20]], np.float32)
+    cotangent = rng.integers(-3, 4, (3, 5, side, 128)).astype(np.float32)
+    found = jax.jit(with_gradient(ops.roi_pool, output_size=(5, side)))(features, boxes, cotangent)
+    check(found, reference.roi_pool(features, boxes, (5, side), 0.25, cotangent))
+
+
 @given(seeds, rois, st.sampled_from([(2, True), (2, False), (1, True)]))
 def test_roi_align_matches_the_reference(seed, boxes, options):
     features, cotangent = inputs(seed)

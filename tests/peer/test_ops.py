@@ -47,10 +47,10 @@ def test_per_class_nms_and_iou():
 )
 def test_roi_operators_in_value_and_gradient(name, options):
     rng = np.random.default_rng(0)
-    features = np.maximum(rng.standard_normal((37, 50, 8), np.float32) - 1, 0)  # zeros tie
+    features = np.maximum(rng.standard_normal((37, 50, 128), np.float32) - 1, 0)  # zeros tie
     boxes = [random_boxes(rng, 300), random_boxes(rng, 50, -900, (0, 3000))]
     boxes = np.concatenate([*boxes, np.round(random_boxes(rng, 50, -99, (0, 99)) / 8) * 8])
-    cotangent = rng.standard_normal((400, 7, 7, 8), np.float32)
+    cotangent = rng.standard_normal((400, 7, 7, 128), np.float32)
     out, backward = jax.vjp(partial(getattr(ops, name), boxes=boxes, **options), features)
 
     tensor = torch.tensor(features, requires_grad=True)
