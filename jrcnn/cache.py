@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-import platformdirs
-
 
 def cache_dir() -> Path:
+    import platformdirs
+
     return Path(os.environ.get("JRCNN_CACHE") or platformdirs.user_cache_dir("jrcnn")).expanduser()
 
 

@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from jrcnn.errors import InputError
 
 Precision = Literal["float32", "bfloat16"]
+InferencePrecision = Literal[Precision, "int8"]
 
 
 @dataclass(frozen=True)

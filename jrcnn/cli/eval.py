@@ -9,7 +9,7 @@ import tyro
 from tqdm import tqdm
 
 import jrcnn
-from jrcnn.config import DataConfig, Precision
+from jrcnn.config import DataConfig, InferencePrecision
 from jrcnn.data.photos import load_record_photo, measure_photos
 from jrcnn.data.prefetch import prefetch
 from jrcnn.data.records import Record, class_names
@@ -34,7 +34,7 @@ class Flags:
     """A name, a+b or a file of ids. The default is the run's validation split, or else test."""
     metric: Metric = "voc07"
     """11-point (voc07) or all-point (voc) AP."""
-    precision: Precision = "float32"
+    precision: InferencePrecision = "float32"
     json: bool = False
     """Print only JSON."""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import tyro
 
 import jrcnn
-from jrcnn.config import Precision
+from jrcnn.config import InferencePrecision
 from jrcnn.data.photos import PHOTO_SUFFIXES, load_photo
 from jrcnn.data.records import Prediction
 from jrcnn.errors import InputError
@@ -28,7 +28,7 @@ class Flags:
     """A folder for pictures with the detections drawn."""
     min_shown_score: float = MIN_DRAWN_SCORE
     """For the pictures and the summary. The JSON holds every detection."""
-    precision: Precision = "float32"
+    precision: InferencePrecision = "float32"
     json: bool = False
     """Print only JSON, a line for each photo."""
 

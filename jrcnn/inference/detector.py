@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import TypeVar, get_args
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from PIL import Image
 
 from jrcnn.cache import cache_compilations
-from jrcnn.config import Precision
+from jrcnn.config import InferencePrecision
 from jrcnn.data.photos import PhotoLike, load_photo
 from jrcnn.data.prefetch import prefetch
 from jrcnn.data.records import Prediction
 from jrcnn.data.resizing import Shape, rescale_boxes
 from jrcnn.errors import InputError
 from jrcnn.inference.model_file import TrainedModel, read_model
+from jrcnn.inference.precision import activation_precision, derive_params
 from jrcnn.model.detections import detect
 from jrcnn.model.faster_rcnn import FasterRCNN
 from jrcnn.padded import Detections
@@ -31,19 +31,17 @@ class Detector:
 
     Attributes:
         classes: the name of each label.
-        params: the weights, on the default device.
+        params: the weights on the default device, with the forms that `precision` derives.
         infer: the pure, jitted `infer(params, images, sizes)`. It takes what `preprocess` gives and
             returns padded `Detections` in resized pixels.
     """
 
-    def __init__(self, trained: TrainedModel, precision: Precision = "float32") -> None:
-        if precision not in get_args(Precision):
-            raise InputError(
-                f"precision must be {' or '.join(get_args(Precision))}, not {precision!r}"
-            )
+    def __init__(self, trained: TrainedModel, precision: InferencePrecision = "float32") -> None:
+        if precision not in (choices := get_args(InferencePrecision)):
+            raise InputError(f"precision must be one of {', '.join(choices)}, not {precision!r}")
         self.classes, self.resize = trained.classes, trained.resize
-        self.model = FasterRCNN(trained.config, len(trained.classes), precision)
-        self.params = jax.tree.map(jnp.asarray, trained.params)
+        self.model = FasterRCNN(trained.config, len(self.classes), activation_precision(precision))
+        self.params = derive_params(trained.params, precision)
         self.infer = jax.jit(partial(detect, self.model))
 
     def preprocess(self, photos: Sequence[PhotoLike]) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +65,7 @@ class Detector:
         return (photo.height, photo.width), self.resize.stack([self.resize.apply(photo)])
 
 
-def load(model: str | PathLike, precision: Precision = "float32") -> Detector:
+def load(model: str | PathLike, precision: InferencePrecision = "float32") -> Detector:
     """Opens a work directory, or its `model.safetensors`."""
     cache_compilations()
     return Detector(read_model(Path(model).expanduser()), precision)

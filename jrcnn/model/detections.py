@@ -25,16 +25,18 @@ USUAL_MAX_DETECTIONS = 100
 
 def detect(model: FasterRCNN, params: Params, images: Array, sizes: Array) -> Detections:
     """Padded detections, in resized pixels, for `[B, H, W, 3]` images of `[B, 2]` sizes."""
-    first = run_first_stage(model, params, images, sizes)
-    return jax.vmap(partial(image_detections, model, params))(first)
+    return detect_from(model, params, run_first_stage(model, params, images, sizes))
 
 
-def image_detections(model: FasterRCNN, params: Params, first: FirstStage) -> Detections:
+def detect_from(model: FasterRCNN, params: Params, first: FirstStage) -> Detections:
     config = model.config
-    count = max(config.proposals, _limit(config))
-    proposals = propose(model, first, candidates=config.proposal_candidates, count=count)
+    counts = {
+        "candidates": config.proposal_candidates,
+        "count": max(config.proposals, _limit(config)),
+    }
+    proposals = jax.vmap(partial(propose, model, **counts))(first)
     second = run_second_stage(model, params, first, proposals.boxes)
-    return select_detections(config, proposals, second, first.size)
+    return jax.vmap(partial(select_detections, config))(proposals, second, first.size)
 
 
 def select_detections(

@@ -1,14 +1,17 @@
 """The detector's two networks: one scores anchors, the other scores regions."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jrcnn import ops
 from jrcnn.config import ModelConfig, Precision
 from jrcnn.networks.backbones import BACKBONES, Backbone
+from jrcnn.networks.dense import dropout
 from jrcnn.networks.heads import BoxPredictor, RPNHead
 
 Params = dict[str, Any]
@@ -26,7 +29,7 @@ class FirstStage(NamedTuple):
 
 
 class SecondStage(NamedTuple):
-    """What the head makes of an image's RoIs. Class 0 is the background."""
+    """What the head makes of an image's RoIs; class 0 is the background. A batch adds an axis."""
 
     class_logits: Array  # [R, C + 1]
     deltas: Array  # [R, C + 1, 4]
@@ -49,26 +52,29 @@ class FasterRCNN(nn.Module):
 
     def __call__(self, images: Array, sizes: Array) -> SecondStage:
         """Touches every layer once, for `init`."""
-        first = self.first_stage(images, sizes)
-        return self.second_stage(first.features[0], sizes[0], jnp.zeros((1, 4)))
+        return self.second_stage(self.first_stage(images, sizes), jnp.zeros((len(images), 1, 4)))
 
     def first_stage(self, images: Array, sizes: Array) -> FirstStage:
-        """For a batch: RGB `[B, H, W, 3]` from 0 to 255, and `[B, 2]`."""
+        """Takes RGB `[B, H, W, 3]` from 0 to 255, and `[B, 2]`."""
         mean = jnp.array(self.backbone.pixel_mean).reshape(1, 1, 1, 3)
         std = jnp.array(self.backbone.pixel_std).reshape(1, 1, 1, 3)
         pixels = (images.astype(jnp.float32) - mean) / std
         features = self.trunk(pixels.astype(self.precision), sizes)
-        objectness_logits, deltas = self.rpn(features)
+        objectness_logits, deltas = self.rpn(features, sizes // self.backbone.stride)
         return FirstStage(features, objectness_logits, deltas, sizes)
 
     def second_stage(
-        self, features: Array, size: Array, rois: Array, dropout: float = 0.0
+        self, first: FirstStage, rois: Array, dropout_rate: float = 0.0, keys: Array | None = None
     ) -> SecondStage:
-        """For one image: `[h, w, C]`, `[2]` and `[R, 4]`."""
+        """Takes `[B, R, 4]` RoIs and, for dropout, a key for each image."""
         stride = self.backbone.stride
         operator = ops.roi_pool if self.config.roi_operator == "pool" else ops.roi_align
-        pooled = operator(features, rois, spatial_scale=1 / stride, extent=size // stride)
-        return SecondStage(*self.predictor(self.roi_head(pooled, dropout)))
+        pool = jax.vmap(partial(operator, spatial_scale=1 / stride))
+        pooled = pool(first.features, rois, extent=first.size // stride)
+        # All images' RoIs meet the head at once, so that its weights are read once.
+        drop = partial(dropout, rate=dropout_rate, keys=keys)
+        hidden = self.roi_head(pooled.reshape(-1, *pooled.shape[2:]), drop)
+        return SecondStage(*self.predictor(hidden.reshape(*rois.shape[:2], -1)))
 
 
 def run_first_stage(model: FasterRCNN, params: Params, images: Array, sizes: Array) -> FirstStage:
@@ -81,10 +87,9 @@ def run_second_stage(
     params: Params,
     first: FirstStage,
     rois: Array,
-    dropout: float = 0.0,
-    key: Array | None = None,
+    dropout_rate: float = 0.0,
+    keys: Array | None = None,
 ) -> SecondStage:
-    inputs = first.features, first.size, rois, dropout
-    rngs = None if key is None else {"dropout": key}
-    second: Any = model.apply({"params": params}, *inputs, method="second_stage", rngs=rngs)
+    inputs = first, rois, dropout_rate, keys
+    second: Any = model.apply({"params": params}, *inputs, method="second_stage")
     return second

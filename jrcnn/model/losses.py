@@ -13,6 +13,7 @@ from jrcnn.model.faster_rcnn import (
     FasterRCNN,
     FirstStage,
     Params,
+    SecondStage,
     run_first_stage,
     run_second_stage,
 )
@@ -50,8 +51,7 @@ def loss(
     first = run_first_stage(model, params, batch.images, batch.sizes)
     positions = first_position + jnp.arange(len(batch.images))
     keys = jax.vmap(partial(jax.random.fold_in, key))(positions)
-    per_image = jax.vmap(partial(image_losses, model, config, params))(first, batch.truth, keys)
-    losses = jax.tree.map(jnp.mean, per_image)
+    losses = jax.tree.map(jnp.mean, image_losses(model, config, params, first, batch.truth, keys))
     return losses.total, losses
 
 
@@ -61,18 +61,33 @@ def image_losses(
     params: Params,
     first: FirstStage,
     truth: GroundTruth,
-    key: Array,
+    keys: Array,
 ) -> Losses:
+    """The losses of each image in a batch, which has a key for each."""
+    anchors, rois, dropout_keys = jax.vmap(partial(draw_targets, model, config))(first, truth, keys)
+    second = run_second_stage(model, params, first, rois.boxes, config.dropout, dropout_keys)
+    return jax.vmap(partial(_score, config))(first, anchors, second, rois)
+
+
+def draw_targets(
+    model: FasterRCNN, config: LossConfig, first: FirstStage, truth: GroundTruth, key: Array
+) -> tuple[Targets, Targets, Array]:
+    """One image's sampled anchors, its sampled RoIs, and a key that is left for dropout."""
     rpn_key, head_key, dropout_key = jax.random.split(key, 3)
     anchors = rpn_targets(rpn_key, image_anchors(model, first), first.size, truth, config)
-    logits, deltas = first.objectness_logits[anchors.indices], first.deltas[anchors.indices]
-    rpn_losses = stage_losses(logits, deltas, anchors, config.rpn.beta)
-
     proposals = propose(model, first, candidates=config.proposal_candidates, count=config.proposals)
-    rois = head_targets(head_key, proposals, truth, config)
-    second = run_second_stage(model, params, first, rois.boxes, config.dropout, dropout_key)
-    deltas = jnp.take_along_axis(second.deltas, rois.labels[:, None, None], axis=1)[:, 0]
-    return Losses(*rpn_losses, *stage_losses(second.class_logits, deltas, rois, config.head.beta))
+    return anchors, head_targets(head_key, proposals, truth, config), dropout_key
+
+
+def _score(
+    config: LossConfig, first: FirstStage, anchors: Targets, second: SecondStage, rois: Targets
+) -> Losses:
+    logits, deltas = first.objectness_logits[anchors.indices], first.deltas[anchors.indices]
+    class_deltas = jnp.take_along_axis(second.deltas, rois.labels[:, None, None], axis=1)[:, 0]
+    return Losses(
+        *stage_losses(logits, deltas, anchors, config.rpn.beta),
+        *stage_losses(second.class_logits, class_deltas, rois, config.head.beta),
+    )
 
 
 def stage_losses(

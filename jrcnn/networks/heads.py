@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from jrcnn.networks.convolution import Conv3x3
+from jrcnn.networks.convolution import ConvReLU
 
 
 class RPNHead(nn.Module):
@@ -13,17 +13,16 @@ class RPNHead(nn.Module):
     anchors_per_cell: int
 
     @nn.compact
-    def __call__(self, features: Array) -> tuple[Array, Array]:
-        x = nn.relu(
-            Conv3x3(features.shape[-1], nn.initializers.normal(0.01), name="conv")(features)
-        )
+    def __call__(self, features: Array, extents: Array) -> tuple[Array, Array]:
+        conv = ConvReLU(features.shape[-1], nn.initializers.normal(0.01), name="conv")
+        x = conv(features, extents)
         logits = _linear(x, 2 * self.anchors_per_cell, std=0.01, name="objectness")
         deltas = _linear(x, 4 * self.anchors_per_cell, std=0.01, name="deltas")
         return logits.reshape(len(x), -1, 2), deltas.reshape(len(x), -1, 4)
 
 
 class BoxPredictor(nn.Module):
-    """`[R, D]` gives class logits `[R, C + 1]` and deltas `[R, C + 1, 4]`; 0 is background."""
+    """`[..., D]` gives class logits `[..., C + 1]` and deltas `[..., C + 1, 4]`."""
 
     num_classes: int
 
@@ -31,7 +30,7 @@ class BoxPredictor(nn.Module):
     def __call__(self, x: Array) -> tuple[Array, Array]:
         logits = _linear(x, self.num_classes + 1, std=0.01, name="classes")
         deltas = _linear(x, 4 * (self.num_classes + 1), std=0.001, name="deltas")
-        return logits, deltas.reshape(len(x), -1, 4)
+        return logits, deltas.reshape(*logits.shape, 4)
 
 
 def _linear(x: Array, features: int, std: float, name: str) -> Array:

@@ -1,11 +1,15 @@
 """VGG, cut in two as in the paper: the convolutions see the image, fc6 and fc7 see each RoI."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 from jax import Array
 
-from jrcnn.networks.convolution import Conv3x3, zero_outside
+from jrcnn.networks.convolution import ConvReLU, zero_outside
+from jrcnn.networks.dense import Dense
 
 VGG16_STAGES = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
+HE_NORMAL = nn.initializers.variance_scaling(2, "fan_in", "normal")
 
 
 class VGGTrunk(nn.Module):
@@ -15,13 +19,13 @@ class VGGTrunk(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, extents: Array) -> Array:
+        x = zero_outside(x, extents)
         for stage, widths in enumerate(self.stages, 1):
-            if stage > 1:
-                x, extents = _max_pool(x), extents // 2
             for layer, width in enumerate(widths, 1):
-                conv = Conv3x3(width, nn.initializers.he_normal(), name=f"conv{stage}_{layer}")
-                x = nn.relu(conv(zero_outside(x, extents)))
-        return zero_outside(x, extents)
+                pool = layer == len(widths) and stage < len(self.stages)
+                x = ConvReLU(width, HE_NORMAL, pool, name=f"conv{stage}_{layer}")(x, extents)
+            extents = extents // 2
+        return x
 
 
 class VGGHead(nn.Module):
@@ -30,16 +34,8 @@ class VGGHead(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, pooled: Array, dropout: float) -> Array:
+    def __call__(self, pooled: Array, dropout: Callable[[Array, int], Array]) -> Array:
         x = pooled.reshape(len(pooled), -1)
-        for name in ("fc6", "fc7"):
-            x = nn.relu(nn.Dense(self.width, dtype=x.dtype, name=name)(x))
-            x = nn.Dropout(dropout, deterministic=False)(x)
+        for layer in (6, 7):
+            x = dropout(nn.relu(Dense(self.width, HE_NORMAL, name=f"fc{layer}")(x)), layer)
         return x
-
-
-def _max_pool(x: Array) -> Array:
-    # The gradient of `nn.max_pool` is a select-and-scatter, which is slow on CPUs.
-    batch, height, width, channels = x.shape
-    x = x[:, : height // 2 * 2, : width // 2 * 2]
-    return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))

@@ -13,6 +13,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 Tree = TypeVar("Tree")
 AXIS = "devices"
+# By default XLA runs what it can as early as it can, which triples a step's temporary memory.
+# That memory is mapped afresh at each step, and the page faults cost more than the order gains.
+CPU_COMPILER_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 class DataParallel:
@@ -36,14 +39,18 @@ class DataParallel:
 
         The old state's memory is reused for the new.
         """
-        return self._pmap(step, out_axes=None, donate_argnums=0)
+        return self._compile(step, out_axes=None, donate=(0,))
 
     def map(self, function: Callable) -> Callable:
         """Compiles `function(state, share)`, whose results are per image."""
-        return self._pmap(function)
+        return self._compile(function, out_axes=0, donate=())
 
-    def _pmap(self, function: Callable, **options: Any) -> Callable:
-        return jax.pmap(function, AXIS, in_axes=(None, 0), devices=self.devices, **options)
+    def _compile(self, function: Callable, out_axes: int | None, donate: tuple[int, ...]) -> Any:
+        mapped = jax.pmap(
+            function, AXIS, in_axes=(None, 0), out_axes=out_axes, devices=self.devices
+        )
+        options = CPU_COMPILER_OPTIONS if self.devices[0].platform == "cpu" else None
+        return jax.jit(mapped, donate_argnums=donate, compiler_options=options)
 
 
 def mean_over_devices(tree: Tree) -> Tree:

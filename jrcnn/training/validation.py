@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from tqdm import tqdm
@@ -16,7 +17,7 @@ from jrcnn.data.prefetch import prefetch
 from jrcnn.data.records import Prediction
 from jrcnn.evaluation.voc import Scores, evaluate
 from jrcnn.inference.detector import to_prediction
-from jrcnn.model.detections import image_detections
+from jrcnn.model.detections import detect_from
 from jrcnn.model.faster_rcnn import FasterRCNN, Params, run_first_stage
 from jrcnn.model.losses import image_losses
 from jrcnn.padded import Batch, Detections
@@ -59,7 +60,6 @@ def _validation_step(
     model: FasterRCNN, config: LossConfig, params: Params, batch: Batch
 ) -> tuple[Array, Detections]:
     first = run_first_stage(model, params, batch.images, batch.sizes)
-    # One fixed key, so that the loss moves only with the weights.
-    losses = partial(image_losses, model, config, params, key=jax.random.key(0))
-    detections = partial(image_detections, model, params)
-    return jax.vmap(losses)(first, batch.truth).total, jax.vmap(detections)(first)
+    keys = jnp.full(len(batch.images), jax.random.key(0))  # the loss moves only with the weights
+    losses = image_losses(model, config, params, first, batch.truth, keys)
+    return losses.total, detect_from(model, params, first)

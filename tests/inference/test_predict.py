@@ -42,8 +42,17 @@ def test_mixed_orientations_share_a_canvas(detector):
     assert (images.shape, sizes.tolist()) == ((2, 64, 64, 3), [[48, 60], [60, 48]])
 
 
-def test_bfloat16_finds_the_same_best_score(detector, model_file):
-    [exact], [rough] = (d.predict([PIXELS]) for d in (detector, jrcnn.load(model_file, "bfloat16")))
+@pytest.mark.parametrize(
+    ("precision", "vnni"), [("bfloat16", False), ("int8", False), ("int8", True)]
+)
+def test_lower_precisions_find_the_same_best_score(
+    detector, model_file, monkeypatch, precision, vnni
+):
+    monkeypatch.setattr("jrcnn.inference.precision.has_int8_instructions", lambda: vnni)
+    rounded = jrcnn.load(model_file, precision)
+    assert rounded.params["roi_head"]["fc6"]["kernel"].dtype == precision
+    assert (rounded.params["rpn"]["conv"]["kernel"].dtype == np.int8) == vnni
+    [exact], [rough] = (d.predict([PIXELS]) for d in (detector, rounded))
     assert rough.boxes.dtype == rough.scores.dtype == np.float32
     assert 0 < abs(rough.scores[0] - exact.scores[0]) < 0.03
 

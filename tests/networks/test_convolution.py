@@ -1,44 +1,87 @@
+from functools import partial
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
 
-from jrcnn.networks.convolution import conv3x3
+from jrcnn.networks.convolution import conv_relu, zero_outside
+from jrcnn.networks.dense import dropout, matmul
+from jrcnn.networks.int8 import int8_product, quantize_kernel
+from jrcnn.networks.winograd import transform_kernel
 from tests.helpers import assert_trees_close
 
 
-def plain(x, kernel):
-    return lax.conv_general_dilated(
-        x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+def plain(x, kernel, bias, extents, pool):
+    layout = ("NHWC", "HWIO", "NHWC")
+    y = jax.nn.relu(lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, None, layout) + bias)
+    if pool:
+        y = lax.reduce_window(y, -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+    return zero_outside(y, extents // 2 if pool else extents)
 
 
-def with_gradients(convolve, x, kernel, cotangent):
-    y, backward = jax.vjp(convolve, x, kernel)
-    return y, *backward(cotangent)
+def normal(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(shape, np.float32) for shape in shapes]
+
+
+def with_gradients(function, inputs, cotangent):
+    y, backward = jax.vjp(function, *inputs)
+    return function(*inputs), y, *backward(cotangent)
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 1, 1, 16), (2, 7, 9, 3), (3, 13, 6, 32), (2, 75, 61, 16), (1, 9, 11, 512)]
+    ("shape", "features", "pool"),
+    [
+        ((1, 1, 1, 3), 8, False),
+        ((3, 13, 7, 32), 24, True),
+        ((2, 131, 101, 4), 8, True),  # several bands, the last of which overlaps
+        ((1, 9, 11, 512), 512, False),  # the smaller tile
+    ],
 )
-def test_values_and_gradients_equal_the_plain_convolutions(shape):
-    rng = np.random.default_rng(0)
-    shapes = shape, (3, 3, shape[-1], 24), (*shape[:-1], 24)
-    inputs = [rng.standard_normal(s, np.float32) for s in shapes]
+def test_values_and_gradients_equal_the_plain_layers(shape, features, pool):
+    inputs = normal(shape, (3, 3, shape[-1], features), (features,))
+    extents = np.array([shape[1:3], (8, 5), (1, 7)][: shape[0]])
+    fast, slow = (partial(f, extents=extents, pool=pool) for f in (conv_relu, plain))
+    y = slow(*inputs)
+    cotangent = normal(y.shape)[0] * (y > 0.01)  # rounding may tip a ReLU that is nearer to 0
     run = jax.jit(with_gradients, static_argnums=0)
-    assert_trees_close(run(conv3x3, *inputs), run(plain, *inputs), 1e-4)
+    assert_trees_close(run(fast, inputs, cotangent), run(slow, inputs, cotangent), 1e-4)
 
 
-def test_bfloat16_loses_no_more_than_its_own_rounding():
-    rng = np.random.default_rng(0)
-    x, kernel = (rng.standard_normal(s, np.float32) for s in ((1, 12, 12, 64), (3, 3, 64, 16)))
-    y = conv3x3(x.astype(jax.numpy.bfloat16), kernel)
-    assert y.dtype == jax.numpy.bfloat16
-    assert_trees_close(y, plain(x, kernel), 1e-2)
+def test_the_other_forms_lose_no_more_than_their_own_rounding():
+    x, kernel, bias = normal((2, 12, 12, 64), (3, 3, 64, 16), (16,))
+    x[1] *= 100
+    rest = bias, np.array([[12, 12]] * 2), True
+    exact = list(plain(x, kernel, *rest))
+    values, scale = quantize_kernel(kernel)
+    halved = conv_relu(x.astype(jnp.bfloat16), kernel, *rest)
+    assert halved.dtype == jnp.bfloat16
+    assert_trees_close(list(halved), exact, 1e-2)
+    assert_trees_close(list(conv_relu(x, values, *rest, scale=scale)), exact, 2e-2)
+    assert_trees_close(list(conv_relu(x, 0 * kernel, *rest, transform_kernel(kernel))), exact, 1e-4)
 
 
 def test_an_export_made_on_a_cpu_carries_each_platforms_own_path():
-    inputs = np.zeros((1, 8, 8, 64), "f"), np.zeros((3, 3, 64, 64), "f")
+    inputs = *normal((1, 8, 8, 64), (3, 3, 64, 64), (64,)), np.array([[8, 8]])
     for platform in ("cpu", "cuda", "tpu"):
-        text = jax.export.export(conv3x3, platforms=[platform])(*inputs).mlir_module()
+        text = jax.export.export(conv_relu, platforms=[platform])(*inputs).mlir_module()
         assert ("stablehlo.convolution" in text) == (platform != "cpu")
+
+
+def test_the_sliced_product_equals_the_plain_one():
+    x, kernel, cotangent = normal((5, 1536), (1536, 7), (5, 7))
+    fast, slow = (with_gradients(f, (x, kernel), cotangent) for f in (matmul, jnp.dot))
+    assert_trees_close(fast, slow, 1e-5)
+    assert_trees_close(int8_product(matmul, x, *quantize_kernel(kernel)), x @ kernel, 3e-2)
+
+
+def test_dropout_keeps_the_mean_and_differs_by_image_and_layer():
+    drop = partial(
+        dropout, np.ones((2, 20000)), rate=0.25, keys=jax.random.split(jax.random.key(0))
+    )
+    rows = np.concatenate([drop(6), drop(7)])
+    assert len(np.unique(rows, axis=0)) == 4
+    assert (rows == 0).mean() == pytest.approx(0.25, abs=0.01)
+    assert rows.mean() == pytest.approx(1, abs=0.01)

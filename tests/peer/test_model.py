@@ -38,6 +38,11 @@ NOISE = np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8)
 PIXELS = np.asarray(Image.fromarray(NOISE).resize(SIZE[::-1]))
 
 
+def alone(function, *inputs):
+    """Calls a batched function on one image."""
+    return jax.tree.map(lambda x: x[0], function(*jax.tree.map(lambda x: x[None], inputs)))
+
+
 def tensor(x):
     return torch.tensor(np.asarray(x))
 
@@ -79,9 +84,8 @@ def peer(params):
 
 @pytest.fixture(scope="module")
 def first(params):
-    images = np.pad(PIXELS, ((0, 21), (0, 22), (0, 0)))[None]
-    batch = jax.jit(partial(run_first_stage, MODEL))(params, images, np.array([SIZE]))
-    return jax.tree.map(lambda x: x[0], batch)
+    run = partial(jax.jit(partial(run_first_stage, MODEL)), params)
+    return alone(run, np.pad(PIXELS, ((0, 21), (0, 22), (0, 0))), np.array(SIZE))
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +129,7 @@ def test_pooled_features_head_outputs_and_detections(classifier, peer, params, f
     ours = jrcnn.ops.roi_pool(first.features, proposals.boxes, extent=(12, 16))
     assert_array_equal(ours, pooled.permute(0, 2, 3, 1))
 
-    second = run_second_stage(MODEL, params, first, proposals.boxes)
+    second = alone(partial(run_second_stage, MODEL, params), first, proposals.boxes)
     outputs = tensor(second.class_logits), tensor(second.deltas).flatten(1)
     for hidden in (heads.box_head(pooled), classifier.classifier[:-1](pooled.flatten(1))):
         assert_trees_close(outputs, heads.box_predictor(hidden), 1e-4)
@@ -150,7 +154,7 @@ def replay(drawn):
 
 
 def test_losses(peer, params, first, features, rpn_outputs, monkeypatch):
-    ours = jax.jit(partial(image_losses, MODEL, LOSS))(params, first, TRUTH, KEY)
+    ours = alone(partial(jax.jit(partial(image_losses, MODEL, LOSS)), params), first, TRUTH, KEY)
     rpn_key, head_key, _ = jax.random.split(KEY, 3)
     targets = [{"boxes": tensor(BOXES), "labels": tensor(TRUTH.labels + 1)}]
 

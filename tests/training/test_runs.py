@@ -57,7 +57,7 @@ def test_what_a_run_leaves(finished):
     assert [path.name for path in (workdir / "checkpoints").iterdir()] == ["7"]
     assert len(list((workdir / "examples").iterdir())) == 5
     assert jrcnn.load(workdir).classes == ("cat", "dog")
-    assert compiled.count("jit(_fun)") == 2  # training and validation, once each
+    assert sum("step" in name for name in compiled) == 2  # training and validation, once each
 
 
 def test_eval_defaults_to_the_runs_validation_and_agrees_with_it(finished, capsys):

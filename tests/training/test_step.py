@@ -56,7 +56,7 @@ def test_vgg16_lowers_for_accelerators_without_host_callbacks(platform):
     parallel = DataParallel(jax.devices("cpu")[:2])
     batch = random_batch([(600, 800)] * 2, (608, 800), [1, 2])
     export = partial(jax.export.export, platforms=[platform])
-    update = jax.jit(parallel.update(partial(train_step, model, config, optimizer)))
+    update = parallel.update(partial(train_step, model, config, optimizer))
     step = export(update)(state, parallel.split(batch)).mlir_module()
     infer = export(jax.jit(partial(detect, model)))(params, batch.images, batch.sizes).mlir_module()
 
