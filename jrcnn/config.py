@@ -161,7 +161,7 @@ def load_config(file_or_name: str | Path) -> Config:
     # A wheel holds the configs inside the package, a checkout beside it.
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
     bundled = {path.stem: path for path in sorted(folder.glob("*.py"))}
-    path = bundled.get(str(file_or_name), Path(file_or_name))
+    path = bundled.get(str(file_or_name), Path(file_or_name).expanduser())
     if not path.is_file():
         raise InputError(f"{path}: no such config; give a Python file or {', '.join(bundled)}")
     try:

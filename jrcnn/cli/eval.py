@@ -46,7 +46,7 @@ def main(argv: Sequence[str]) -> None:
         scores = _evaluate_model(flags.model, records, flags)
     elif flags.detections and not flags.model:
         records = _records(flags)
-        scores = evaluate_result_files(flags.detections, records, flags.metric)
+        scores = evaluate_result_files(flags.detections.expanduser(), records, flags.metric)
     else:
         raise InputError("give either a MODEL or --detections=PATH")
 

@@ -35,11 +35,12 @@ class Flags:
 
 def main(argv: Sequence[str]) -> None:
     flags = tyro.cli(Flags, prog="jrcnn predict", args=argv, config=(tyro.conf.FlagCreatePairsOff,))
-    photos = _find_photos(flags.photos, flags.output)
-    pictures = _picture_paths(photos, flags.output) if flags.output else {}
+    output = flags.output.expanduser() if flags.output else None  # shells leave `--output=~/x`
+    photos = _find_photos(flags.photos, output)
+    pictures = _picture_paths(photos, output) if output else {}
     detector = jrcnn.load(flags.model, flags.precision)
     for photo, found in zip(photos, detector.stream(photos), strict=True):
-        if flags.output:
+        if output:
             picture = draw_detections(load_photo(photo), found, flags.min_shown_score)
             save_drawing(picture, pictures[photo])
         line = _json(photo, found) if flags.json else _summary(photo, found, flags.min_shown_score)

@@ -45,7 +45,7 @@ def derive_params(params: Params, precision: InferencePrecision) -> Params:
 def has_int8_instructions() -> bool:
     """VNNI, or Arm's dot product. Without them, float32 Winograd is twice as fast as int8."""
     extensions = np.show_config(mode="dicts")["SIMD Extensions"]
-    found = {*extensions.get("baseline", ()), *extensions.get("found", ())}  # type: ignore[misc]
+    found = {*extensions.get("baseline", ()), *extensions.get("found", ())}
     return bool(found & {"AVX512_ICL", "ASIMDDP"})
 
 

@@ -30,11 +30,10 @@ def detect(model: FasterRCNN, params: Params, images: Array, sizes: Array) -> De
 
 def detect_from(model: FasterRCNN, params: Params, first: FirstStage) -> Detections:
     config = model.config
-    counts = {
-        "candidates": config.proposal_candidates,
-        "count": max(config.proposals, _limit(config)),
-    }
-    proposals = jax.vmap(partial(propose, model, **counts))(first)
+    count = max(config.proposals, _limit(config))
+    proposals = jax.vmap(
+        partial(propose, model, candidates=config.proposal_candidates, count=count)
+    )(first)
     second = run_second_stage(model, params, first, proposals.boxes)
     return jax.vmap(partial(select_detections, config))(proposals, second, first.size)
 

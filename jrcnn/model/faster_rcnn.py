@@ -16,6 +16,7 @@ from jrcnn.networks.heads import BoxPredictor, RPNHead
 
 Params = dict[str, Any]
 
+ROI_SIDE = 7
 HEAD_STDS = (0.1, 0.1, 0.2, 0.2)  # the head predicts deltas divided by these
 
 
@@ -50,9 +51,10 @@ class FasterRCNN(nn.Module):
         self.roi_head = self.backbone.roi_head()
         self.predictor = BoxPredictor(self.num_classes)
 
-    def __call__(self, images: Array, sizes: Array) -> SecondStage:
+    def __call__(self, images: Array, sizes: Array) -> None:
         """Touches every layer once, for `init`."""
-        return self.second_stage(self.first_stage(images, sizes), jnp.zeros((len(images), 1, 4)))
+        channels = self.first_stage(images, sizes).features.shape[-1]
+        self.predictor(self.roi_head(jnp.zeros((1, ROI_SIDE, ROI_SIDE, channels)), lambda x, _: x))
 
     def first_stage(self, images: Array, sizes: Array) -> FirstStage:
         """Takes RGB `[B, H, W, 3]` from 0 to 255, and `[B, 2]`."""
@@ -69,7 +71,7 @@ class FasterRCNN(nn.Module):
         """Takes `[B, R, 4]` RoIs and, for dropout, a key for each image."""
         stride = self.backbone.stride
         operator = ops.roi_pool if self.config.roi_operator == "pool" else ops.roi_align
-        pool = jax.vmap(partial(operator, spatial_scale=1 / stride))
+        pool = jax.vmap(partial(operator, output_size=ROI_SIDE, spatial_scale=1 / stride))
         pooled = pool(first.features, rois, extent=first.size // stride)
         # All images' RoIs meet the head at once, so that its weights are read once.
         drop = partial(dropout, rate=dropout_rate, keys=keys)

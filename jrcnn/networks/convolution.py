@@ -23,8 +23,10 @@ class ConvReLU(nn.Module):
     def __call__(self, x: Array, extents: Array) -> Array:
         kernel = self.param("kernel", self.kernel_init, (3, 3, x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        derived = {name: self.get_variable("params", name) for name in ("winograd", "scale")}
-        return conv_relu(x, kernel, bias, extents, self.pool, *derived.values())
+        if self.is_initializing():  # only shapes matter, and this traces fastest
+            return _finish(_direct(x, kernel), bias, extents, self.pool)
+        derived: list = [self.get_variable("params", name) for name in ("winograd", "scale")]
+        return conv_relu(x, kernel, bias, extents, self.pool, *derived)
 
 
 @partial(jax.jit, static_argnames="pool")

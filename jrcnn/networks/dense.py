@@ -21,7 +21,7 @@ class Dense(nn.Module):
     def __call__(self, x: Array) -> Array:
         kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        scale = self.get_variable("params", "scale")
+        scale: Array | None = self.get_variable("params", "scale")
         y = matmul(x, kernel) if scale is None else int8_product(matmul, x, kernel, scale)
         return y + bias.astype(x.dtype)[None]
 

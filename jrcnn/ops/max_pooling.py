@@ -21,7 +21,7 @@ from jrcnn.ops.regions import Span, spans, take_rows
 
 WINDOWS = 4  # along each axis of a bin, and the ratio between one window size and the next
 NO_CELL = np.iinfo(np.int32).max
-CHANNELS_AT_ONCE = 64  # in the backward pass, whose tables then stay in cache
+CPU_CHANNELS = 64  # at a time in the backward pass, whose tables then stay in cache
 EXACT_CELLS = 4096  # boxes up to this many cells long get a correctly rounded bin size
 
 
@@ -81,24 +81,34 @@ def _pool_forward(features: Array, rows: _Bins, columns: _Bins) -> tuple[Array, 
 
 
 def _pool_backward(residuals: tuple, gradient: Array) -> tuple[Array, None, None]:
-    features, pooled, rows, columns = residuals
-    channels = features.shape[-1]
-    size = channels if channels % CHANNELS_AT_ONCE else CHANNELS_AT_ONCE
+    channels = gradient.shape[-1]
+    send_back = partial(_send_to_winners, gradient, *residuals)
+    few = channels if channels % CPU_CHANNELS else CPU_CHANNELS
+    total = lax.platform_dependent(
+        cpu=partial(send_back, few), default=partial(send_back, channels)
+    )
+    return total, None, None
+
+
+_pool.defvjp(_pool_forward, _pool_backward)
+
+
+def _send_to_winners(
+    gradient: Array, features: Array, pooled: Array, rows: _Bins, columns: _Bins, size: int
+) -> Array:
+    """The features' gradient, `size` channels at a time."""
 
     def add_channels(i: Array, total: Array) -> Array:
         part = partial(lax.dynamic_slice_in_dim, start_index=i * size, slice_size=size, axis=-1)
         winners = _winners(part(features), part(pooled), rows, columns)
-        sums = jnp.zeros(part(features).size, jnp.float32).at[winners]
-        sums = sums.add(
+        targets = jnp.zeros(part(features).size, jnp.float32).at[winners]
+        sums = targets.add(
             part(gradient).astype(jnp.float32), mode="drop", wrap_negative_indices=False
         )
         update = sums.reshape(part(features).shape).astype(total.dtype)
         return lax.dynamic_update_slice_in_dim(total, update, i * size, axis=-1)
 
-    return lax.fori_loop(0, channels // size, add_channels, jnp.zeros_like(features)), None, None
-
-
-_pool.defvjp(_pool_forward, _pool_backward)
+    return lax.fori_loop(0, features.shape[-1] // size, add_channels, jnp.zeros_like(features))
 
 
 def _winners(features: Array, pooled: Array, rows: _Bins, columns: _Bins) -> Array:
@@ -130,17 +140,19 @@ def _reduce_windows(
     height, width, _ = features.shape
     heights, widths = _window_sizes(features, rows, columns)
 
-    def window(i: ArrayLike, j: ArrayLike) -> Array:
-        row_level, y = (a[:, :, None] for a in _window(rows, heights, i))
-        column_level, x = (a[:, None, :] for a in _window(columns, widths, j))
+    def table_rows(i: Array, j: Array) -> Array:
+        row_level, y = (a[..., :, None] for a in _window(rows, heights, i[:, None, None]))
+        column_level, x = (a[..., None, :] for a in _window(columns, widths, j[:, None, None]))
         index = ((row_level * len(widths) + column_level) * height + y) * width + x
-        return read(lax.optimization_barrier(index))  # or XLA works it out for every channel
+        return lax.optimization_barrier(index)  # or XLA works it out again for every channel
 
-    best = reduce(combine, [window(i, j) for i in range(WINDOWS) for j in range(WINDOWS)])
+    def one_more(k: Array, best: Array) -> Array:
+        return combine(best, read(table_rows(*divmod(jnp.reshape(k, 1), across))[0]))
+
+    best = reduce(combine, map(read, table_rows(*divmod(jnp.arange(WINDOWS**2), WINDOWS))))
     # Only a box far larger than the map has bins that outgrow the table's largest windows.
     down, across = _most_windows(rows, heights), _most_windows(columns, widths)
-    trips = jnp.where(down * across > WINDOWS**2, down * across, 0)
-    return lax.fori_loop(0, trips, lambda k, x: combine(x, window(*divmod(k, across))), best)
+    return lax.fori_loop(0, jnp.where(down * across > WINDOWS**2, down * across, 0), one_more, best)
 
 
 def _window_sizes(features: Array, rows: _Bins, columns: _Bins) -> list[list[int]]:
@@ -181,12 +193,12 @@ def _table(levels: Sequence[Array]) -> Array:
     return jnp.stack(lax.optimization_barrier(levels)).reshape(-1, levels[0].shape[-1])
 
 
-def _window(bins: _Bins, sizes: list[int], i: ArrayLike) -> tuple[Array, Array]:
+def _window(bins: _Bins, sizes: list[int], i: Array) -> tuple[Array, Array]:
     """The level and first cell of each bin's i-th window; the last one ends with the bin."""
-    length = bins.end - bins.start
-    level = sum((length >= size for size in sizes[1:]), jnp.zeros_like(length))
+    start, end = bins.start[None], bins.end[None]
+    level = sum((end - start >= size for size in sizes[1:]), jnp.zeros_like(start))
     size = jnp.array(sizes)[level]
-    return level, jnp.maximum(jnp.minimum(bins.start + i * size, bins.end - size), 0)
+    return level, jnp.maximum(jnp.minimum(start + i * size, end - size), 0)
 
 
 def _most_windows(bins: _Bins, sizes: list[int]) -> Array:

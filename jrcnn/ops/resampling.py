@@ -1,5 +1,6 @@
 """RoIAlign: bilinear samples on a regular grid in each bin, averaged."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -35,17 +36,12 @@ def roi_align(
             "follows each box's size has no static shape"
         )
     features = jnp.asarray(features)
-    rows, columns = (
+    (y, y_weight), (x, x_weight) = (
         _taps(span, sampling_ratio, aligned)
         for span in spans(features, boxes, output_size, spatial_scale, extent)
     )
     _, width, channels = features.shape
-    taps = [
-        (y[:, :, None] * width + x[:, None, :], y_weight[:, :, None] * x_weight[:, None, :])
-        for y, y_weight in rows
-        for x, x_weight in columns
-    ]
-    index, weights = map(jnp.stack, zip(*taps, strict=True))
+    index, weights = _outer(jnp.add, y * width, x), _outer(jnp.multiply, y_weight, x_weight)
     table = features.reshape(-1, channels).astype(jnp.float32)
     return _weighted_sum(table, index, weights[..., None]).astype(features.dtype)
 
@@ -70,18 +66,24 @@ def _weighted_sum_backward(inputs: tuple, gradient: Array) -> tuple[Array, None,
 _weighted_sum.defvjp(lambda *inputs: (_weighted_sum(*inputs), inputs), _weighted_sum_backward)
 
 
-def _taps(span: Span, samples: int, aligned: bool) -> list[tuple[Array, Array]]:
-    """The cells that each bin reads along one axis and their weights, as `[R, bins]` pairs."""
+def _taps(span: Span, samples: int, aligned: bool) -> tuple[Array, Array]:
+    """The cells that each bin reads along one axis, and their weights: `[taps, R, bins]`."""
     start = span.start - 0.5 if aligned else span.start
     length = span.end - span.start if aligned else jnp.maximum(span.end - span.start, 1)
-    bin_size = (length / span.bins)[:, None]
+    sample, _, bin_number = jnp.indices((samples, 1, span.bins))
+    steps = bin_number + (sample + 0.5) / samples
+    position = start[None, :, None] + (length / span.bins)[None, :, None] * steps
+    weight = ((position >= -1) & (position <= span.limit)) / samples
+
     last = jnp.maximum(span.limit - 1, 0)
-    taps = []
-    for i in range(samples):
-        position = start[:, None] + bin_size * (jnp.arange(span.bins)[None] + (i + 0.5) / samples)
-        weight = ((position >= -1) & (position <= span.limit)) / samples
-        position = jnp.clip(position, 0, last)
-        low = position.astype(jnp.int32)
-        fraction = position - low
-        taps += [(low, weight * (1 - fraction)), (jnp.minimum(low + 1, last), weight * fraction)]
-    return taps
+    position = jnp.clip(position, 0, last)
+    low = position.astype(jnp.int32)
+    fraction = position - low
+    cells = jnp.concatenate([low, jnp.minimum(low + 1, last)])
+    return cells, jnp.concatenate([weight * (1 - fraction), weight * fraction])
+
+
+def _outer(combine: Callable[[Array, Array], Array], rows: Array, columns: Array) -> Array:
+    """Every row tap with every column tap: `[taps ** 2, R, rows, columns]`."""
+    pairs = combine(rows[:, None, :, :, None], columns[None, :, :, None, :])
+    return lax.optimization_barrier(lax.collapse(pairs, 0, 2))

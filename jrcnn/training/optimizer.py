@@ -1,6 +1,9 @@
 """The learning-rate schedule and the optimizer."""
 
+from typing import Any
+
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -13,8 +16,9 @@ def make_schedule(config: TrainConfig, *, steps: int, batch_size: int) -> optax.
     warmup = max(min(config.warmup_steps, steps // 5), 1)
     decay_step = round(config.decay_at * steps)
 
-    def schedule(step: Array) -> Array:
-        return peak * jnp.minimum((step + 1) / warmup, 1) * jnp.where(step < decay_step, 1, 0.1)
+    def schedule(step: Any) -> Any:
+        xp: Any = jnp if isinstance(step, Array) else np  # logging the rate waits for no device
+        return peak * xp.minimum((step + 1) / warmup, 1) * xp.where(step < decay_step, 1, 0.1)
 
     return schedule
 
