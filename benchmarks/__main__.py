@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,15 +15,21 @@ from benchmarks.models import OURS, PEER, compare_models
 from benchmarks.report import Report
 from benchmarks.timing import Contender, arena, call_apart
 
-PARTS = ("ops", "train", "infer", "commands")
+PARTS = ("ops", "train", "infer", "convolution", "commands")
 CPU_SIZES = ("333x500", "600x800", "800x600", "600x1000", "600x800x4")
+LAYERS = {  # input shape, output channels, whether it trains
+    "conv1_1": ((1, 600, 800, 3), 64, False),
+    "conv1_2": ((1, 600, 800, 64), 64, False),
+    "conv3_2": ((1, 150, 200, 256), 256, True),
+    "conv5_2": ((1, 37, 50, 512), 512, True),
+}
 GPU_SIZES = ("600x800", "600x800x16")
 
 
 def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add: Callable[..., Any] = parser.add_argument
-    add("--only", nargs="+", choices=PARTS, help="default: all on a CPU, all but commands on a GPU")
+    add("--only", nargs="+", choices=PARTS, help="default: all on a CPU, the first three on a GPU")
     add("--sizes", nargs="+", metavar="HxW[xBATCH]", help="smallest first")
     add("--rounds", type=int, default=3)
     add("--extras", nargs="+", choices=("compile", "onnx"), default=[], help="more peer settings")
@@ -40,12 +47,14 @@ def main() -> None:
     report, on_cpu = Report(about | {"cores": os.cpu_count()}), about["jrcnn"].endswith("cpu")
     if on_cpu != about["peer"].endswith("cpu"):
         raise SystemExit(f"the two sides are on different devices: {about}")
-    parts = flags.only or PARTS[: None if on_cpu else -1]
+    parts = flags.only or PARTS[: None if on_cpu else 3]
     if "ops" in parts:
         compare_ops(report, flags.rounds)
+    if "convolution" in parts:
+        compare_convolutions(report, flags.rounds)
     with TemporaryDirectory() as folder:
         weights = Path(folder, "model.safetensors")
-        if set(parts) - {"ops"}:
+        if set(parts) - {"ops", "convolution"}:
             _write_weights(weights, flags.model)
         for task in (part for part in parts if part in ("train", "infer")):
             sizes = flags.sizes or (CPU_SIZES if on_cpu else GPU_SIZES)
@@ -67,17 +76,31 @@ def main() -> None:
 
 def compare_ops(report: Report, rounds: int) -> None:
     with arena({"jrcnn": Contender(OURS, {}), "torchvision": Contender(PEER, {})}, rounds) as race:
-
-        def compare(work: str, target: float, *case: Any) -> None:
-            ours, theirs = ({name: timing} for name, timing in race(*case).items())
-            report.compare(work, ours, theirs, target)
-
+        compare = partial(_compare_two, report, race)
         for count, keep in ((12000, 2000), (6000, 300)):
             compare(f"NMS {count} → {keep}, spread out", 20, "nms", count, keep, False)
             compare(f"NMS {count} → {keep}, clustered", 20, "nms", count, keep, True)
         for name in ("roi_pool", "roi_align"):
             compare(f"`{name}`, 300 boxes", 3, "roi", name, 300, False)
             compare(f"`{name}`, 128 boxes, with backward", 3, "roi", name, 128, True)
+
+
+def compare_convolutions(report: Report, rounds: int) -> None:
+    sides = {
+        "jrcnn": Contender(OURS, {"plain": False}),
+        "lax.conv": Contender(OURS, {"plain": True}),
+    }
+    with arena(sides, rounds) as race:
+        compare = partial(_compare_two, report, race)
+        for name, (shape, features, trains) in LAYERS.items():
+            compare(name, 1, "convolution", shape, features, False)
+            if trains:
+                compare(f"{name}, with backward", 1, "convolution", shape, features, True)
+
+
+def _compare_two(report: Report, race: Callable, work: str, target: float, *case: Any) -> None:
+    ours, theirs = ({name: timing} for name, timing in race(*case).items())
+    report.compare(work, ours, theirs, target)
 
 
 def _write_weights(path: Path, model: Path | None) -> None:

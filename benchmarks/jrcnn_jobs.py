@@ -15,6 +15,7 @@ from benchmarks.timing import Job
 from jrcnn import ops
 from jrcnn.data.resizing import Resize
 from jrcnn.inference.model_file import TrainedModel, read_model, write_model
+from jrcnn.networks.convolution import conv_relu
 from jrcnn.training.optimizer import make_optimizer
 from jrcnn.training.parallel import DataParallel
 from jrcnn.training.step import initial_state, train_step
@@ -75,6 +76,20 @@ def infer(case: Case, precision: jrcnn.config.InferencePrecision) -> Job:
         jax.device_get(detector.infer(detector.params, *inputs))
 
     return run
+
+
+def convolution(shape: tuple[int, ...], features: int, backward: bool, plain: bool) -> Job:
+    def layer(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+        if not plain:
+            return conv_relu(x, kernel, bias, np.array([shape[1:3]]))
+        layout = "NHWC", "HWIO", "NHWC"
+        y = jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout)
+        return jax.nn.relu(y + bias)
+
+    rng, shapes = np.random.default_rng(0), (shape, (3, 3, shape[-1], features), (features,))
+    inputs = jax.device_put([rng.standard_normal(s, np.float32) for s in shapes])
+    run = jax.jit(jax.grad(lambda *x: layer(*x).sum(), (0, 1, 2)) if backward else layer)
+    return lambda: jax.block_until_ready(run(*inputs))
 
 
 def nms(count: int, keep: int, clustered: bool) -> Job:

@@ -3,7 +3,7 @@
 from benchmarks.arithmetic import operations
 from benchmarks.cases import Case
 from benchmarks.report import Report
-from benchmarks.timing import Contender, Timing, arena
+from benchmarks.timing import Contender, Timing, arena, call_apart
 
 OURS, PEER = "benchmarks.jrcnn_jobs", "benchmarks.torchvision_jobs"
 HOPELESS = 1.2  # a setting this many times slower than its side's best is not timed again
@@ -14,11 +14,11 @@ def compare_models(
     report: Report, task: str, cases: list[Case], *, rounds: int, extras: list[str], on_cpu: bool
 ) -> None:
     """`task` is train or infer. `cases` should grow, since a peak of memory is the peak so far."""
-    precisions = ["float32", "bfloat16"]
-    ours = {p: Contender(OURS, {"precision": p}) for p in precisions + ["int8"] * (task == "infer")}
-    theirs = {f"torchvision {p}": Contender(PEER, {"precision": p}) for p in precisions}
-    if "compile" in extras:
-        for p in precisions:
+    precisions = ["float32", "bfloat16", "int8"] if task == "infer" else ["float32", "bfloat16"]
+    ours, theirs = {p: Contender(OURS, {"precision": p}) for p in precisions}, {}
+    for p in call_apart(PEER, "precisions"):
+        theirs[f"torchvision {p}"] = Contender(PEER, {"precision": p})
+        if "compile" in extras:
             theirs[f"torchvision {p} compiled"] = Contender(
                 PEER, {"precision": p, "compiled": True}
             )
@@ -47,7 +47,8 @@ def compare_models(
                     str(x.peak_bytes >> 20) for x in (a["float32"], b["torchvision float32"])
                 ),
             )
-            report.compare(f"{work}, {case}, fastest", a, b, targets[1])
+            if len(timings) > 2:
+                report.compare(f"{work}, {case}, fastest", a, b, targets[1])
             if case is cases[0]:
                 report.about[f"{work} at {case}, ms"] = {
                     k: round(t.median * 1e3) for k, t in timings.items()

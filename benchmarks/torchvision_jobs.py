@@ -27,6 +27,12 @@ def describe() -> str:
     return f"torch {torch.__version__}, torchvision {torchvision.__version__} on {DEVICE}"
 
 
+def precisions() -> list[str]:
+    """Without the instructions for it, PyTorch's bfloat16 step takes minutes."""
+    has_bfloat16 = DEVICE == "cuda" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return ["float32", "bfloat16"] if has_bfloat16 else ["float32"]
+
+
 def device_peak_bytes() -> int | None:
     return torch.cuda.max_memory_allocated() if DEVICE == "cuda" else None
 
