@@ -7,7 +7,7 @@ from benchmarks.timing import Contender, Timing, arena, call_apart
 
 OURS, PEER = "benchmarks.jrcnn_jobs", "benchmarks.torchvision_jobs"
 HOPELESS = 1.2  # a setting this many times slower than its side's best is not timed again
-MATRIX_SIDE = 4096
+MATRIX_SIDE = 2048
 
 
 def compare_models(

@@ -4,8 +4,10 @@ Shapes are for one image; a batch adds a leading axis. Whatever a row holds wher
 false, NaN included, changes no output and no gradient.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import jax
 from jax import Array
 
 
@@ -35,3 +37,14 @@ class Batch(NamedTuple):
     images: Array  # [B, H, W, 3] uint8 RGB, each in the top left corner of the canvas
     sizes: Array  # [B, 2] height and width of each image on the canvas
     truth: GroundTruth
+
+
+def per_image(function: Callable) -> Callable:
+    """`jax.vmap`, but not for a batch of one: batched loops are slower to trace and to run."""
+
+    def mapped(*batches: Any) -> Any:
+        if len(jax.tree.leaves(batches)[0]) > 1:
+            return jax.vmap(function)(*batches)
+        return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], batches)))
+
+    return mapped

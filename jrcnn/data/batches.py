@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from PIL import ImageOps
 
 from jrcnn.data.photos import load_record_photo, measure_photos
 from jrcnn.data.records import Record, labeller
@@ -37,11 +38,11 @@ class BatchLoader:
 
     def _example(self, index: int, flip: bool) -> tuple[np.ndarray, ...]:
         record, size = self.records[index], self.sizes[index]
-        image = self._resize.apply(load_record_photo(record))
+        photo = load_record_photo(record)
+        image = self._resize.apply(ImageOps.mirror(photo) if flip else photo)
         height, width, _ = image.shape
         boxes = rescale_boxes(record.boxes, size, (height, width))
         if flip:
-            image = image[:, ::-1]
             boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
         labels = self._labels(record.names)
         valid = ~record.difficult & (labels >= 0) & _has_area(record.boxes, size)

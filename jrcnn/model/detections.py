@@ -18,7 +18,7 @@ from jrcnn.model.faster_rcnn import (
     run_second_stage,
 )
 from jrcnn.model.proposals import large_enough, propose
-from jrcnn.padded import Boxes, Detections
+from jrcnn.padded import Boxes, Detections, per_image
 
 USUAL_MAX_DETECTIONS = 100
 
@@ -31,11 +31,11 @@ def detect(model: FasterRCNN, params: Params, images: Array, sizes: Array) -> De
 def detect_from(model: FasterRCNN, params: Params, first: FirstStage) -> Detections:
     config = model.config
     count = max(config.proposals, _limit(config))
-    proposals = jax.vmap(
+    proposals = per_image(
         partial(propose, model, candidates=config.proposal_candidates, count=count)
     )(first)
     second = run_second_stage(model, params, first, proposals.boxes)
-    return jax.vmap(partial(select_detections, config))(proposals, second, first.size)
+    return per_image(partial(select_detections, config))(proposals, second, first.size)
 
 
 def select_detections(

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -13,6 +12,7 @@ from jrcnn.config import ModelConfig, Precision
 from jrcnn.networks.backbones import BACKBONES, Backbone
 from jrcnn.networks.dense import dropout
 from jrcnn.networks.heads import BoxPredictor, RPNHead
+from jrcnn.padded import per_image
 
 Params = dict[str, Any]
 
@@ -71,8 +71,11 @@ class FasterRCNN(nn.Module):
         """Takes `[B, R, 4]` RoIs and, for dropout, a key for each image."""
         stride = self.backbone.stride
         operator = ops.roi_pool if self.config.roi_operator == "pool" else ops.roi_align
-        pool = jax.vmap(partial(operator, output_size=ROI_SIDE, spatial_scale=1 / stride))
-        pooled = pool(first.features, rois, extent=first.size // stride)
+
+        def pool(features: Array, boxes: Array, size: Array) -> Array:
+            return operator(features, boxes, ROI_SIDE, 1 / stride, extent=size // stride)
+
+        pooled = per_image(pool)(first.features, rois, first.size)
         # All images' RoIs meet the head at once, so that its weights are read once.
         drop = partial(dropout, rate=dropout_rate, keys=keys)
         hidden = self.roi_head(pooled.reshape(-1, *pooled.shape[2:]), drop)

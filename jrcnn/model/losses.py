@@ -19,7 +19,7 @@ from jrcnn.model.faster_rcnn import (
 )
 from jrcnn.model.proposals import image_anchors, propose
 from jrcnn.model.targets import Targets, head_targets, rpn_targets
-from jrcnn.padded import Batch, GroundTruth
+from jrcnn.padded import Batch, GroundTruth, per_image
 
 
 class Losses(NamedTuple):
@@ -64,9 +64,11 @@ def image_losses(
     keys: Array,
 ) -> Losses:
     """The losses of each image in a batch, which has a key for each."""
-    anchors, rois, dropout_keys = jax.vmap(partial(draw_targets, model, config))(first, truth, keys)
+    anchors, rois, dropout_keys = per_image(partial(draw_targets, model, config))(
+        first, truth, keys
+    )
     second = run_second_stage(model, params, first, rois.boxes, config.dropout, dropout_keys)
-    return jax.vmap(partial(_score, config))(first, anchors, second, rois)
+    return per_image(partial(_score, config))(first, anchors, second, rois)
 
 
 def draw_targets(

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jrcnn.ops.regions import take_rows
+
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # where tiles are evaluated as polynomials, with infinity
 TILES_PER_BAND = 256
 
@@ -110,14 +112,13 @@ def _tiles(x: Array, bands: Bands, image: Array, top: Array, halo: int) -> Array
     """A band's tiles with `halo` pixels around each, zero off the image: `[n, n, tiles, C]`."""
     _, height, width, channels = x.shape
     n = bands.side + 2 * halo
-    i, j, tile_row, tile_column = jnp.indices((n, n, bands.rows, bands.columns)).reshape(
-        4, n, n, -1
-    )
-    row, column = top + tile_row * bands.side + i - halo, tile_column * bands.side + j - halo
+    rows, columns = (np.arange(count) * bands.side - halo for count in (bands.rows, bands.columns))
+    row = top + np.add.outer(np.arange(n), rows.repeat(bands.columns))[:, None]
+    column = np.add.outer(np.arange(n), np.tile(columns, bands.rows))[None]
     inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
     index = jnp.where(inside, (image * height + row) * width + column, -1)
     index = lax.optimization_barrier(index)  # or XLA works it out again for every channel
-    pixels = x.reshape(-1, channels).at[jnp.maximum(index, 0)].get(mode="promise_in_bounds")
+    pixels = take_rows(x.reshape(-1, channels), jnp.maximum(index, 0))
     return jnp.where(index[..., None] >= 0, pixels, 0).astype(jnp.float32)
 
 

@@ -50,7 +50,7 @@ def roi_align(
 def _weighted_sum(table: Array, index: Array, weights: Array) -> Array:
     # A sum of gathers fuses into one pass; a single gather of all taps would be stored whole.
     terms = [take_rows(table, rows) * weight for rows, weight in zip(index, weights, strict=True)]
-    return sum(terms[1:], terms[0])
+    return lax.optimization_barrier(sum(terms[1:], terms[0]))  # so would each, if read twice
 
 
 def _weighted_sum_backward(inputs: tuple, gradient: Array) -> tuple[Array, None, None]:
