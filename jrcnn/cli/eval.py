@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import tyro
 from tqdm import tqdm
 
@@ -80,7 +81,8 @@ def _records(flags: Flags) -> list[Record]:
 def _evaluate_model(model: Path, records: list[Record], flags: Flags) -> Scores:
     records = measure_photos(records)
     detector = jrcnn.load(model, flags.precision)
-    found = detector.stream(prefetch(load_record_photo, records))
+    # As arrays, so that an EXIF rotation which the annotation rules out is not applied after all.
+    found = detector.stream(map(np.asarray, prefetch(load_record_photo, records)))
     predictions = list(
         tqdm(found, "scoring", len(records), leave=False, unit="photo", disable=None)
     )

@@ -78,6 +78,8 @@ def _from_array(array: np.ndarray) -> Image.Image:
 
 
 def _orientation(image: Image.Image, size: tuple[int, int] | None) -> int:
+    if image.format == "TIFF":  # Pillow turns these itself
+        return 1
     orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     fits_only_unrotated = size == (image.height, image.width) and image.height != image.width
     return 1 if orientation in QUARTER_TURNS and fits_only_unrotated else orientation

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -27,12 +29,15 @@ def test_arrays():
             load_photo(array)
 
 
-@pytest.mark.parametrize(("annotated", "turns"), [(None, -1), ((6, 4), -1), ((4, 6), 0)])
-def test_exif_rotation_is_applied_unless_the_annotated_size_says_not(tmp_path, annotated, turns):
+@pytest.mark.parametrize(
+    ("name", "annotated", "turns"),
+    [("a.png", None, -1), ("a.png", (6, 4), -1), ("a.png", (4, 6), 0), ("a.tif", None, -1)],
+)
+def test_exif_rotation_applies_unless_the_annotated_size_says_not(tmp_path, name, annotated, turns):
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.fromarray(RGB).save(tmp_path / "a.png", exif=exif)
-    [measured] = measure_photos([record([], [], image=tmp_path / "a.png", size=annotated)])
+    Image.fromarray(RGB).save(tmp_path / name, exif=exif)
+    [measured] = measure_photos([replace(record([], [], size=annotated), image=tmp_path / name)])
     assert measured.size == np.rot90(GREY, turns).shape
     assert_array_equal(load_record_photo(measured), np.rot90(RGB, turns))
 

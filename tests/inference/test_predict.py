@@ -7,7 +7,7 @@ from PIL import Image
 
 import jrcnn
 from jrcnn.visualization.drawing import draw_detections
-from tests.helpers import run_cli
+from tests.helpers import run_cli, write_voc
 
 PIXELS = np.random.default_rng(0).integers(256, size=(96, 120, 3), dtype=np.uint8)
 
@@ -84,6 +84,18 @@ def test_the_command_never_draws_over_a_photo(model_file, photos, capsys):
     for inputs in (photos, photos / "deeper"):
         status, _, error = run_cli(capsys, "predict", model_file, inputs, f"--output={photos}")
         assert status == 1 and "would be overwritten" in error
+
+
+def test_eval_sees_a_photo_the_way_up_that_it_was_annotated(detector, model_file, tmp_path, capsys):
+    [found] = detector.predict([PIXELS])
+    best = [(found.names[0].replace("<", "&lt;"), found.boxes[0] + [1, 1, 0, 0], 0)]
+    data = write_voc(tmp_path, {"a": best}, {"test": ["a"]}, size=PIXELS.shape[:2])
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(PIXELS).save(data / "JPEGImages/a.jpg", "PNG", exif=exif)
+    assert (
+        json.loads(run_cli(capsys, "eval", model_file, f"--data={data}", "--json")[1])["map"] == 1
+    )
 
 
 def test_drawing_marks_only_confident_boxes():
