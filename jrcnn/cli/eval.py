@@ -83,7 +83,5 @@ def _evaluate_model(model: Path, records: list[Record], flags: Flags) -> Scores:
     detector = jrcnn.load(model, flags.precision)
     # As arrays, so that an EXIF rotation which the annotation rules out is not applied after all.
     found = detector.stream(map(np.asarray, prefetch(load_record_photo, records)))
-    predictions = list(
-        tqdm(found, "scoring", len(records), leave=False, unit="photo", disable=None)
-    )
-    return evaluate(records, predictions, detector.classes, flags.metric)
+    progress = tqdm(found, "scoring", len(records), leave=False, unit="photo", disable=None)
+    return evaluate(records, list(progress), detector.classes, flags.metric)

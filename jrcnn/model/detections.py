@@ -31,9 +31,8 @@ def detect(model: FasterRCNN, params: Params, images: Array, sizes: Array) -> De
 def detect_from(model: FasterRCNN, params: Params, first: FirstStage) -> Detections:
     config = model.config
     count = max(config.proposals, _limit(config))
-    proposals = per_image(
-        partial(propose, model, candidates=config.proposal_candidates, count=count)
-    )(first)
+    choose = partial(propose, model, candidates=config.proposal_candidates, count=count)
+    proposals = per_image(choose)(first)
     second = run_second_stage(model, params, first, proposals.boxes)
     return per_image(partial(select_detections, config))(proposals, second, first.size)
 

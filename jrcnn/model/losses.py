@@ -64,9 +64,8 @@ def image_losses(
     keys: Array,
 ) -> Losses:
     """The losses of each image in a batch, which has a key for each."""
-    anchors, rois, dropout_keys = per_image(partial(draw_targets, model, config))(
-        first, truth, keys
-    )
+    draw = partial(draw_targets, model, config)
+    anchors, rois, dropout_keys = per_image(draw)(first, truth, keys)
     second = run_second_stage(model, params, first, rois.boxes, config.dropout, dropout_keys)
     return per_image(partial(_score, config))(first, anchors, second, rois)
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jrcnn.ops.regions import take_rows
+from jrcnn.ops.gather import take_rows
 
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # where tiles are evaluated as polynomials, with infinity
 TILES_PER_BAND = 256

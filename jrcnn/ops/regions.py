@@ -1,4 +1,4 @@
-"""What the two RoI operators share."""
+"""The arguments that the two RoI operators share."""
 
 from typing import NamedTuple
 
@@ -35,8 +35,3 @@ def spans(
     height, width = features.shape[:2] if extent is None else extent
     x1, y1, x2, y2 = corners(lax.stop_gradient(finite_boxes(boxes)) * spatial_scale)
     return Span(y1, y2, rows, height), Span(x1, x2, columns, width)
-
-
-def take_rows(table: Array, index: Array) -> Array:
-    """`table[index]` with no checks, which would keep XLA from vectorizing it."""
-    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

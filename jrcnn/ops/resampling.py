@@ -9,7 +9,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jrcnn.ops.boxes import Size
-from jrcnn.ops.regions import Span, spans, take_rows
+from jrcnn.ops.gather import take_rows
+from jrcnn.ops.regions import Span, spans
 
 
 @partial(jax.jit, static_argnames=("output_size", "sampling_ratio", "aligned"))
@@ -49,8 +50,9 @@ def roi_align(
 @jax.custom_vjp
 def _weighted_sum(table: Array, index: Array, weights: Array) -> Array:
     # A sum of gathers fuses into one pass; a single gather of all taps would be stored whole.
+    # So would each of them, if the sum were fused into a reader that reads it twice.
     terms = [take_rows(table, rows) * weight for rows, weight in zip(index, weights, strict=True)]
-    return lax.optimization_barrier(sum(terms[1:], terms[0]))  # so would each, if read twice
+    return lax.optimization_barrier(sum(terms[1:], terms[0]))
 
 
 def _weighted_sum_backward(inputs: tuple, gradient: Array) -> tuple[Array, None, None]:

@@ -93,9 +93,8 @@ class _Run:
         plan = self.plan
         update = self.parallel.update(partial(train_step, plan.model, self.config, self.optimizer))
         running = None
-        for step, batch in enumerate(
-            prefetch(self._load, range(self.start, plan.steps)), self.start + 1
-        ):
+        batches = prefetch(self._load, range(self.start, plan.steps))
+        for step, batch in enumerate(batches, self.start + 1):
             previous = running
             self.state, running = update(self.state, batch)
             # Waiting for the step before, not this one, leaves the devices with work to do.
@@ -130,9 +129,8 @@ class _Run:
         if not any(row["step"] == step and "map" in row for row in self.log.rows):
             self.log.write(step, val_loss=loss, **scores._asdict())
         folder = self.workdir / "examples"
-        for record, found in zip(
-            self.validator.data.records[:DRAWN_EXAMPLES], predictions, strict=False
-        ):
+        records = self.validator.data.records[:DRAWN_EXAMPLES]
+        for record, found in zip(records, predictions, strict=False):
             picture = draw_detections(load_record_photo(record), found)
             save_drawing(picture, folder / f"{record.id}.jpg")
         say(f"step {step}: mAP {scores.map:.4f}, validation loss {loss:.3f}; pictures in {folder}")

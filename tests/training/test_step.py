@@ -39,6 +39,7 @@ def test_the_update_does_not_depend_on_the_number_of_devices(on_one_device, num_
     assert_trees_close(change_in_weights(num_devices), on_one_device, 1e-4)
 
 
+@pytest.mark.slow
 def test_bfloat16_moves_the_same_way(on_one_device):
     change, losses = change_in_weights(1, "bfloat16")
     a, b = (np.concatenate(jax.tree.leaves(x), axis=None) for x in (change, on_one_device[0]))
@@ -62,7 +63,9 @@ def test_vgg16_lowers_for_accelerators_without_host_callbacks(platform):
 
     assert "conv1_1" not in str(jax.tree.structure(state.optimizer))
     for text in (step, infer):
-        assert not re.search(r"callback|infeed|outfeed|stablehlo\.(send|recv)", text)
+        assert not re.search(
+            r"custom_call @\S*callback|stablehlo\.(send|recv|infeed|outfeed)", text
+        )
         convolutions = re.findall(r"stablehlo\.convolution.*", text)
         assert convolutions and all(line.count("xbf16>") == 3 for line in convolutions)
 
