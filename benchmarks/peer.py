@@ -20,7 +20,8 @@ class RoIPool(MultiScaleRoIAlign):
     """The paper's max pooling, in the place that torchvision keeps for RoIAlign."""
 
     def forward(self, x: dict, boxes: list, image_shapes: list) -> torch.Tensor:
-        return roi_pool(x["0"], boxes, 7, 1 / 16)
+        # It has no bfloat16 kernel on CPUs.
+        return roi_pool(x["0"].float(), [b.float() for b in boxes], 7, 1 / 16)
 
 
 def build_peer(config: Config, num_classes: int) -> nn.Module:
