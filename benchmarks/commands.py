@@ -42,12 +42,13 @@ def time_scoring(report: Report, results: Path, data: Path, rounds: int) -> None
 
 def time_pipeline(report: Report, data: Path, rounds: int) -> None:
     from jrcnn.data.batches import BatchLoader
+    from jrcnn.data.inspection import inspect
     from jrcnn.data.prefetch import THREADS, prefetch
     from jrcnn.data.records import class_names
     from jrcnn.data.resizing import Resize
-    from jrcnn.data.sources import read_records
+    from jrcnn.data.sources import open_dataset
 
-    records = read_records(str(data), "trainval")[:400]
+    records = inspect(open_dataset(str(data)).read("trainval")[:400])
     loader = BatchLoader(records, class_names(records), Resize(600, 1000))
 
     def load_all(mapper: Callable) -> None:

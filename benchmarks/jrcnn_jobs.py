@@ -32,7 +32,9 @@ def device_peak_bytes() -> int | None:
 
 
 def write_random_model(path: Path) -> None:
-    config = jrcnn.Config()
+    config = jrcnn.Config(
+        model=jrcnn.ModelConfig(anchor_sizes=(128, 256, 512), min_proposal_size=16)
+    )
     classes = tuple(f"class{i}" for i in range(20))
     params = jrcnn.init_params(jrcnn.FasterRCNN(config.model, 20), jax.random.key(0), "none")
     write_model(path, TrainedModel(config.model, Resize.from_config(config.data), classes, params))

@@ -10,7 +10,7 @@ from dataclasses import replace
 from jrcnn import Config, DataConfig, LossConfig, ModelConfig, TrainConfig
 
 config = Config(
-    data=DataConfig(short_side=480),
+    data=DataConfig(train_split="trainval", val_split="test", short_side=480),
     model=ModelConfig(anchor_sizes=(48, 96, 192), min_proposal_size=0, roi_operator="align"),
     train=TrainConfig(
         images=584,  # two epochs

@@ -1,5 +1,6 @@
-"""Every setting, as frozen dataclasses. The defaults are the paper's recipe.
+"""Every setting, as frozen dataclasses.
 
+The defaults are the paper's recipe, but for those that None leaves to be fitted to the data.
 A field's docstring is its help text on the command line.
 """
 
@@ -13,16 +14,21 @@ from jrcnn.errors import InputError
 
 Precision = Literal["float32", "bfloat16"]
 InferencePrecision = Literal[Precision, "int8"]
+Metric = Literal["voc07", "voc", "coco"]
 
 
 @dataclass(frozen=True)
 class DataConfig:
     source: str | None = None
-    """A VOC-layout folder, tfds:NAME, a prepared TFDS directory, download:voc or demo:shapes."""
-    train_split: str = "trainval"
-    """A name, YEAR/NAME, a+b, a file of ids, or all."""
-    val_split: str = "test"
-    """Like train_split, or none."""
+    """A VOC, COCO or YOLO folder or file; tfds:NAME, download:voc or demo:shapes."""
+    images: str | None = None
+    """The folder of photos, if they are not with the labels."""
+    train_split: str = "auto"
+    """A name, YEAR/NAME, a+b, a file of ids, or all. auto is train, less shared photos."""
+    val_split: str = "auto"
+    """Like train_split, or none. auto is val, or else a seeded part of the training photos."""
+    metric: Metric = "voc07"
+    """For validation: 11-point (voc07) or all-point (voc) AP at IoU 0.5, or COCO's AP."""
     short_side: int = 600
     """Photos are resized to this short side..."""
     long_side: int | None = None
@@ -31,6 +37,7 @@ class DataConfig:
     """Mirror half of the training photos."""
 
     def __post_init__(self) -> None:
+        _check_choices(self, "data.")
         _check_range(self, "data.", "short_side", low=32)
         _check_range(self, "data.", "long_side", low=self.short_side)
 
@@ -40,14 +47,14 @@ class ModelConfig:
     """What inference needs; a model file stores it. Lengths are in resized pixels."""
 
     backbone: Literal["vgg16", "vgg_tiny"] = "vgg16"
-    anchor_sizes: tuple[float, ...] = (128, 256, 512)
-    """Square roots of the anchors' areas."""
+    anchor_sizes: tuple[float, ...] | None = None
+    """Square roots of the anchors' areas. None is fitted to the data, or else 128, 256, 512."""
     anchor_ratios: tuple[float, ...] = (0.5, 1, 2)
     """Height over width."""
-    min_proposal_size: float = 16
-    """Proposals with a shorter side are dropped."""
+    min_proposal_size: float | None = None
+    """Proposals with a shorter side are dropped. None is fitted to the data, or else 0."""
     proposal_candidates: int = 6000
-    """How many of the best anchors enter NMS at inference."""
+    """How many of the best anchors enter NMS at inference; at least 4 * max_detections do."""
     proposal_nms_iou: float = 0.7
     proposals: int = 300
     """How many proposals the head scores at inference; at least max_detections are."""
@@ -108,17 +115,21 @@ class LossConfig:
 
 @dataclass(frozen=True)
 class TrainConfig:
-    images: int = 70_000
-    """The length of the schedule, in photos."""
+    images: int | None = None
+    """The length of the schedule, in photos. None is fitted to the data."""
     steps: int | None = None
     """The length of the schedule, in steps. None is images / batch_size."""
     batch_size: int | None = None
-    """Over all devices. None is one photo on each."""
+    """Over all devices. None is one photo on each, times accumulate."""
+    accumulate: int = 1
+    """Each device takes its share of a batch in this many parts, to save memory."""
     seed: int = 0
     precision: Precision = "float32"
     """Of the networks' arithmetic. Weights, boxes and losses are always float32."""
     pretrained: str = "imagenet"
     """The backbone's first weights: imagenet (from the hub), a .safetensors file, or none."""
+    init: str | None = None
+    """A trained model to fine-tune, instead of the pretrained backbone."""
     optimizer: Literal["sgd", "adamw"] = "sgd"
     learning_rate: float = 1e-3
     """Per photo: the rate is this times batch_size..."""
@@ -134,13 +145,13 @@ class TrainConfig:
     log_every: int = 20
     """Steps between rows of metrics.jsonl."""
     eval_every: int | None = None
-    """Steps between validations. None is every 10,000 photos. The end is always validated."""
+    """Steps between validations. None is up to four a run, at most 10,000 photos apart."""
     checkpoint_every: int | None = None
     """Steps between checkpoints. None is every five minutes."""
 
     def __post_init__(self) -> None:
         _check_choices(self, "train.")
-        _check_range(self, "train.", "images steps batch_size", low=1)
+        _check_range(self, "train.", "images steps batch_size accumulate", low=1)
         _check_range(self, "train.", "log_every eval_every checkpoint_every", low=1)
         _check_range(self, "train.", "seed", low=0, high=2**31 - 1)
         _check_range(self, "train.", "learning_rate max_learning_rate", low=0)
@@ -180,9 +191,10 @@ def _check_range(config: Any, prefix: str, names: str, low: float, high: float =
         value, allowed = getattr(config, name), get_args(hints[name]) or (hints[name],)
         if value is None and type(None) in allowed:
             continue
-        is_tuple = get_origin(hints[name]) is tuple
+        is_tuple = tuple[float, ...] in (hints[name], *allowed)
         values = value if is_tuple and isinstance(value, tuple) else (value,)
-        kind, noun = (int | float, "number") if float in allowed else (int, "whole number")
+        is_real = is_tuple or float in allowed
+        kind, noun = (int | float, "number") if is_real else (int, "whole number")
         in_range = all(isinstance(x, kind) and low <= x <= high and x < math.inf for x in values)
         if not (values and in_range) or is_tuple != isinstance(value, tuple):
             what = f"a tuple of {noun}s" if is_tuple else f"a {noun}"

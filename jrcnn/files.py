@@ -1,9 +1,24 @@
 """Writing a file so that a crash leaves the old one or the new one, never half."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def reporting_full_disk() -> Iterator[None]:
+    """safetensors and TensorStore have only the system's words for it, in errors of their own."""
+    try:
+        yield
+    except Exception as error:
+        for number in NO_ROOM:
+            if os.strerror(number) in f"{error} {error.__cause__}":
+                raise OSError(number, os.strerror(number)) from error
+        raise
 
 
 @contextmanager
@@ -13,7 +28,8 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         partial.touch()
         mode = partial.stat().st_mode
-        yield partial
+        with reporting_full_disk():
+            yield partial
         partial.chmod(mode)  # safetensors leaves a file that only its owner can read
         with partial.open("rb+") as file:
             os.fsync(file.fileno())

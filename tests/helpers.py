@@ -9,6 +9,7 @@ from PIL import Image
 import jrcnn
 from jrcnn.cli import main
 from jrcnn.data.records import Record
+from jrcnn.data.sources import open_dataset
 
 DEMO = jrcnn.load_config("demo")
 
@@ -44,8 +45,12 @@ def assert_trees_close(a, b, tolerance):
 
 def record(boxes, names, difficult=None, image=None, size=None, id="photo"):
     difficult = np.array(difficult or [False] * len(names), bool)
-    boxes = np.array(boxes, np.float32).reshape(-1, 4)
+    boxes = np.array(boxes, float).reshape(-1, 4)
     return Record(id, lambda: image, size, boxes, tuple(names), difficult)
+
+
+def read_records(source, split):
+    return open_dataset(str(source)).read(str(split))
 
 
 def voc_xml(objects, size=(40, 60)):

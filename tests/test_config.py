@@ -17,7 +17,7 @@ def parsed(monkeypatch, capsys):
     return parse
 
 
-@pytest.mark.parametrize("name", ["demo", "bccd", "voc", "voc0712"])
+@pytest.mark.parametrize("name", ["default", "demo", "bccd", "voc", "voc0712"])
 def test_bundled_configs_pass_through_the_command_line_unchanged(parsed, name):
     config, workdir = parsed(f"--config={name}")
     assert config == jrcnn.load_config(name)
@@ -63,7 +63,7 @@ def test_a_wrong_config_or_flag_is_named(tmp_path, capsys):
     (tmp_path / "typo.py").write_text("import jrcnn\nconfig = jrcnn.Config(trian=1)")
     (tmp_path / "empty.py").write_text("")
     for flag, message in [
-        ("--config=nope", "bccd, demo, voc, voc0712"),
+        ("--config=nope", "bccd, default, demo, voc, voc0712"),
         (f"--config={tmp_path}/typo.py", "trian"),
         (f"--config={tmp_path}/empty.py", "must set `config"),
         ("--config.train.stps=3", "stps"),

@@ -1,36 +1,37 @@
 """The `jrcnn` command. Each subcommand is a module with a `main(argv)`."""
 
-import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from jrcnn.errors import InputError
+from jrcnn.errors import InputError, UsageError
 
 COMMANDS = {
     "train": "train a detector, or resume a run",
-    "eval": "score a model, or VOC result files",
+    "check": "show what is in a data set, and what is wrong with it",
+    "eval": "score a model or result files, and write results",
     "predict": "find objects in photos",
 }
+HELP = "usage: jrcnn COMMAND ...\n\nFaster R-CNN in JAX. `jrcnn COMMAND --help` lists its flags.\n"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        "jrcnn",
-        description="Faster R-CNN in JAX. `jrcnn COMMAND --help` lists a command's flags.",
-        epilog="\n".join(f"  {name:10}{text}" for name, text in COMMANDS.items()),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("command", choices=COMMANDS)
-    argv = sys.argv[1:] if argv is None else argv
-    command = parser.parse_args(argv[:1]).command
+    command, *flags = (sys.argv[1:] if argv is None else argv) or [""]
+    if command in ("-h", "--help"):
+        print(HELP, *(f"  {name:10}{text}" for name, text in COMMANDS.items()), sep="\n")
+        return 0
     try:
-        import_module(f"jrcnn.cli.{command}").main(argv[1:])
+        if command not in COMMANDS:
+            raise UsageError(f"no command {command!r}; give one of {', '.join(COMMANDS)}")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="PIL")  # of large photos and odd metadata
+            import_module(f"jrcnn.cli.{command}").main(flags)
     except BrokenPipeError:  # as in `jrcnn predict ... | head`
         return 141
     except (InputError, OSError) as error:
         print(f"jrcnn: error: {error}", file=sys.stderr)
-        return 1
+        return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         print("jrcnn: interrupted", file=sys.stderr)
         return 130

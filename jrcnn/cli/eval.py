@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,78 +10,123 @@ import tyro
 from tqdm import tqdm
 
 import jrcnn
-from jrcnn.config import DataConfig, InferencePrecision
-from jrcnn.data.photos import load_record_photo, measure_photos
+from jrcnn.cli.flags import parse_flags
+from jrcnn.config import DataConfig, InferencePrecision, Metric
+from jrcnn.data.inspection import inspect, problems_of, summarize, usable
+from jrcnn.data.partition import AUTO, partition
 from jrcnn.data.prefetch import prefetch
 from jrcnn.data.records import Record, class_names
-from jrcnn.data.sources import read_records
+from jrcnn.data.sources import absolute, open_dataset
+from jrcnn.data.stand_ins import RecordPhotos
 from jrcnn.errors import InputError
-from jrcnn.evaluation.result_files import evaluate_result_files
-from jrcnn.evaluation.voc import Metric, Scores, evaluate
+from jrcnn.evaluation.results import Format, check_output, score_results, write_results
+from jrcnn.evaluation.scores import Scores, evaluate, has_boxes_to_find
+from jrcnn.messages import say
 from jrcnn.training.workdir import RUN_FILE, read_run
 
 
 @dataclass(frozen=True)
 class Flags:
-    """Scores a model, or VOC result files, by average precision at IoU > 0.5."""
+    """Scores a model, or result files, by average precision."""
 
     model: tyro.conf.Positional[Path | None] = None
-    """A work directory, or its model.safetensors."""
+    """A work directory, or a model file."""
     detections: Path | None = None
-    """Instead of a model: a folder of result files, one for each class."""
+    """Instead of a model: a COCO results file, or a folder of VOC result files."""
     data: str | None = None
     """The data set. For a work directory, the default is its run's."""
+    images: str | None = None
+    """The folder of photos, if they are not with the labels."""
     split: str | None = None
-    """A name, a+b or a file of ids. The default is the run's validation split, or else test."""
-    metric: Metric = "voc07"
-    """11-point (voc07) or all-point (voc) AP."""
+    """A name, a+b or a file of ids. The default is the run's validation, or test, val or all."""
+    metric: Metric | None = None
+    """11-point (voc07) or all-point (voc) AP, or coco. The default is the run's, or voc07."""
+    output: Path | None = None
+    """A new file or folder for the model's detections."""
+    format: Format | None = None
+    """Of the output. The default is coco for a .json file, and otherwise voc."""
     precision: InferencePrecision = "float32"
     json: bool = False
     """Print only JSON."""
 
 
 def main(argv: Sequence[str]) -> None:
-    flags = tyro.cli(Flags, prog="jrcnn eval", args=argv, config=(tyro.conf.FlagCreatePairsOff,))
-    if flags.model and not flags.detections:
-        records = _records(flags)
-        scores = _evaluate_model(flags.model, records, flags)
-    elif flags.detections and not flags.model:
-        records = _records(flags)
-        scores = evaluate_result_files(flags.detections.expanduser(), records, flags.metric)
-    else:
+    flags = parse_flags(Flags, "eval", argv)
+    if bool(flags.model) == bool(flags.detections):
         raise InputError("give either a MODEL or --detections=PATH")
+    if (flags.output and not flags.model) or (flags.format and not flags.output):
+        raise InputError("writing results needs a MODEL and --output=PATH")
+    data, split = _data_and_split(flags)
+    every = _read(data, split, with_photos=bool(flags.model))
+    records, metric = usable(every), flags.metric or data.metric
+    for line in summarize(problem for problem in problems_of(every) if problem.left_out):
+        say(line)
+    if flags.model:
+        scores = _run_model(flags.model, records, metric, flags, Path(str(data.source)))
+    elif flags.detections:
+        scores = score_results(flags.detections.expanduser(), records, metric)
+    if scores is None:
+        say("these photos have no boxes to score against")
+    else:
+        _print(scores, records, metric, len(every) - len(records), flags.json)
 
+
+def _data_and_split(flags: Flags) -> tuple[DataConfig, str | None]:
+    """The run's own, if the model is a run and the data is that run's."""
+    if flags.model and (flags.model / RUN_FILE).exists():
+        run = DataConfig(**read_run(flags.model)["data"])
+        if flags.data is None or absolute(flags.data) == run.source:
+            return replace(run, images=flags.images or run.images), flags.split or run.val_split
+    if flags.data is None:
+        raise InputError("no data set, and no run's directory to take it from; pass --data=PATH")
+    return DataConfig(flags.data, flags.images), flags.split
+
+
+def _read(data: DataConfig, split: str | None, with_photos: bool) -> list[Record]:
+    dataset = open_dataset(str(data.source), data.images, with_photos=with_photos)
+    split = split or next(filter(dataset.has, ("test", "val")), "all")
+    if split == AUTO or (split == "val" and not dataset.has(split)):
+        records = partition(dataset, data.train_split, AUTO).val
+    else:
+        records = dataset.read(split)
+    if not records:
+        raise InputError("there are no validation photos; pass the --split to score")
+    return inspect(records) if with_photos or any(r.relative for r in records) else records
+
+
+def _run_model(
+    model: Path, records: list[Record], metric: Metric, flags: Flags, source: Path
+) -> Scores | None:
+    if output := flags.output and flags.output.expanduser():
+        if source.is_dir() and output.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{output} is inside the data set; choose another --output")
+        format = flags.format or ("coco" if output.suffix.lower() == ".json" else "voc")
+        check_output(output, format, records)
+    detector, photos = jrcnn.load(model, flags.precision), RecordPhotos()
+    # As arrays, so that an EXIF rotation which the annotation rules out is not applied after all.
+    stream = detector.stream(np.asarray(photo) for photo, _ in prefetch(photos.load, records))
+    found = list(tqdm(stream, "scoring", len(records), leave=False, unit="photo", disable=None))
+    if output:
+        write_results(output, format, records, found, detector.classes)
+        say(f"wrote {output}")
+        if not has_boxes_to_find(records):  # as on a challenge's test split
+            return None
+    return evaluate(records, found, detector.classes, metric)
+
+
+def _print(
+    scores: Scores, records: list[Record], metric: str, left_out: int, as_json: bool
+) -> None:
     scored = tuple(scores.per_class)
     not_scored = class_names(records, known=scored)[len(scored) :]
-    if flags.json:
-        extras = {"metric": flags.metric, "images": len(records), "not_scored": not_scored}
-        print(json.dumps(scores._asdict() | extras))
+    if as_json:
+        counts = {"images": len(records), "left_out": left_out}
+        print(json.dumps(scores.as_json() | counts | {"metric": metric, "not_scored": not_scored}))
         return
-    width = max(map(len, [*scored, "mAP"]))
-    for name, ap in scores.per_class.items():
-        print(f"{name:{width}}  {ap:.4f}")
-    print(f"{'mAP':{width}}  {scores.map:.4f}  ({flags.metric}, {len(records)} photos)")
+    rows = [*scores.per_class.items(), *(scores.stats or {}).items()]
+    width = max(len(name) for name, _ in [*rows, ("mAP", 0)])
+    for name, value in rows:
+        print(f"{name:{width}}  {value:.4f}")
+    print(f"{'mAP':{width}}  {scores.map:.4f}  ({metric}, {len(records)} photos)")
     if not_scored:
         print(f"not scored (no result file, or only difficult boxes): {', '.join(not_scored)}")
-
-
-def _records(flags: Flags) -> list[Record]:
-    source, split = flags.data, DataConfig.val_split
-    if flags.model and (flags.model / RUN_FILE).exists():
-        run = read_run(flags.model)["data"]
-        if source is None or Path(source).resolve() == Path(run["source"]).resolve():
-            source, split = run["source"], run["val_split"]
-    if source is None:
-        raise InputError("no data set, and no run's directory to take it from; pass --data=PATH")
-    if records := read_records(source, flags.split or split):
-        return records
-    raise InputError("the split is none; pass the --split to score")
-
-
-def _evaluate_model(model: Path, records: list[Record], flags: Flags) -> Scores:
-    records = measure_photos(records)
-    detector = jrcnn.load(model, flags.precision)
-    # As arrays, so that an EXIF rotation which the annotation rules out is not applied after all.
-    found = detector.stream(map(np.asarray, prefetch(load_record_photo, records)))
-    progress = tqdm(found, "scoring", len(records), leave=False, unit="photo", disable=None)
-    return evaluate(records, list(progress), detector.classes, flags.metric)

@@ -9,6 +9,7 @@ from pathlib import Path
 import tyro
 
 import jrcnn
+from jrcnn.cli.flags import parse_flags
 from jrcnn.config import InferencePrecision
 from jrcnn.data.photos import PHOTO_SUFFIXES, load_photo
 from jrcnn.data.records import Prediction
@@ -21,7 +22,7 @@ class Flags:
     """Finds objects in photos."""
 
     model: tyro.conf.Positional[Path]
-    """A work directory, or its model.safetensors."""
+    """A work directory, or a model file."""
     photos: tyro.conf.Positional[tuple[Path, ...]]
     """Photos, or folders to search for them."""
     output: Path | None = None
@@ -34,7 +35,7 @@ class Flags:
 
 
 def main(argv: Sequence[str]) -> None:
-    flags = tyro.cli(Flags, prog="jrcnn predict", args=argv, config=(tyro.conf.FlagCreatePairsOff,))
+    flags = parse_flags(Flags, "predict", argv)
     output = flags.output.expanduser() if flags.output else None  # shells leave `--output=~/x`
     photos = _find_photos(flags.photos, output)
     pictures = _picture_paths(photos, output) if output else {}

@@ -1,51 +1,68 @@
 """Decoding photos into upright 8-bit RGB."""
 
-from collections.abc import Iterator, Sequence
+import struct
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from io import BytesIO
-from os import PathLike
+from os import SEEK_END, PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from jrcnn.data.records import Record
-from jrcnn.errors import InputError, some_of
+from jrcnn.errors import InputError
 
 PhotoLike = str | PathLike | BytesIO | np.ndarray | Image.Image
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".ppm")
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")  # not EPS: that runs a program
-QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
+JPEG_END = b"\xff\xd9"
+EXIF_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+QUARTER_TURNS = (5, 6, 7, 8)  # the orientations that swap height and width
+DECODING_ERRORS = (OSError, SyntaxError, ValueError, struct.error, Image.DecompressionBombError)
+
+
+class PhotoError(InputError):
+    """A file does not hold a photo that can be decoded."""
 
 
 def load_photo(source: PhotoLike, size: tuple[int, int] | None = None) -> Image.Image:
     """Applies the EXIF rotation, unless the annotated `size` fits only the unrotated photo."""
     with _opened(source) as image:
         image.load()
-        if _orientation(image, size) != 1:
-            return _to_rgb(ImageOps.exif_transpose(image))
-        return _to_rgb(image)
+        turn = EXIF_TURNS.get(_orientation(image, size))
+        return _to_rgb(image if turn is None else image.transpose(turn))
 
 
 def load_record_photo(record: Record) -> Image.Image:
     return load_photo(_source(record), record.size)
 
 
-def measure_photos(records: Sequence[Record]) -> list[Record]:
-    """Gives each record its photo's true size, read from the header: a missing one shows now."""
-    if missing := [r.image for r in records if isinstance(r.image, Path) and not r.image.exists()]:
-        raise InputError(
-            f"{len(missing)} of {len(records)} photos are missing: {some_of(missing, 2)}; add "
-            "them, or choose another split"
-        )
-    return [replace(record, size=_true_size(record)) for record in records]
-
-
-def _true_size(record: Record) -> tuple[int, int]:
+def measure_photo(record: Record) -> tuple[int, int]:
+    """The height and width that `load_record_photo` will give. Raises what that would raise."""
     with _opened(_source(record)) as image:
+        if not _is_whole_jpeg(image):
+            image.load()
+            _to_rgb(image.crop((0, 0, 1, 1)))
         turned = _orientation(image, record.size) in QUARTER_TURNS
         return image.size if turned else (image.height, image.width)
+
+
+def _is_whole_jpeg(image: Any) -> bool:
+    # A JPEG that is not cut short nearly always decodes, and decoding costs 20 times this.
+    if image.format != "JPEG":
+        return False
+    image.fp.seek(-len(JPEG_END), SEEK_END)
+    return image.fp.read() == JPEG_END
 
 
 def _source(record: Record) -> PhotoLike:
@@ -60,10 +77,8 @@ def _opened(source: PhotoLike) -> Iterator[Image.Image]:
     try:
         with Image.open(source, formats=FORMATS) as image:
             yield image
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(
-            f"{source}: cannot read the photo ({error}); replace or remove it"
-        ) from error
+    except DECODING_ERRORS as error:
+        raise PhotoError(f"{source}: cannot read the photo ({error}); replace it") from error
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
@@ -80,7 +95,10 @@ def _from_array(array: np.ndarray) -> Image.Image:
 def _orientation(image: Image.Image, size: tuple[int, int] | None) -> int:
     if image.format == "TIFF":  # Pillow turns these itself
         return 1
-    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    except DECODING_ERRORS:  # viewers show such a photo as it is stored
+        return 1
     fits_only_unrotated = size == (image.height, image.width) and image.height != image.width
     return 1 if orientation in QUARTER_TURNS and fits_only_unrotated else orientation
 

@@ -1,23 +1,52 @@
 """A labelled photo, and what a detector found on one. Both live on the host."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+MAX_BOXES = 20_000  # on one photo
+REVERSED = "reversed corners, put in order"
+BAD_LABELS = "unreadable labels, photo left out"
+
+
+class Problem(NamedTuple):
+    file: str
+    problem: str  # the same words for every case of one kind
+    detail: str = ""
+    left_out: bool = False  # the photo cannot be used
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
     id: str
     image: Path | Callable[[], BytesIO | np.ndarray]
-    size: tuple[int, int] | None  # height, width: as annotated, until `measure_photos` has run
-    boxes: np.ndarray  # [N, 4] float32 x1, y1, x2, y2 in the photo's own pixels
+    size: tuple[int, int] | None  # height, width: as annotated, until the photo is inspected
+    boxes: np.ndarray  # [N, 4] float64 x1, y1, x2, y2 in the photo's own pixels
     names: tuple[str, ...]  # [N]
     difficult: np.ndarray  # [N] left out of training, and ignored in scoring
+    file: str = ""  # where the labels stand
+    problems: tuple[Problem, ...] = ()
+    relative: bool = False  # the boxes are fractions of the photo, until it is inspected
+    own_id: int | str | None = None  # the photo's id in a COCO file
+    categories: Mapping[Any, str] | None = None  # the data set's own id for each class
+    crowd: np.ndarray | None = None  # [N] difficult boxes that hold many objects
+    areas: np.ndarray | None = None  # [N] of the objects' outlines
+
+    @classmethod
+    def empty(cls, image_id: str, image: Path, file: str, *problems: Problem) -> "Record":
+        return cls(image_id, image, None, np.zeros((0, 4)), (), np.zeros(0, bool), file, problems)
+
+    @property
+    def usable(self) -> bool:
+        return not any(problem.left_out for problem in self.problems)
+
+    def noting(self, *problems: Problem) -> "Record":
+        return replace(self, problems=self.problems + problems) if problems else self
 
 
 class Prediction(NamedTuple):
@@ -27,6 +56,12 @@ class Prediction(NamedTuple):
     scores: np.ndarray  # [N]
     labels: np.ndarray  # [N] 0..C-1
     names: tuple[str, ...]  # [N]
+
+
+def order_corners(boxes: np.ndarray) -> np.ndarray:
+    """Tools save a box that was drawn upward or leftward with its corners reversed."""
+    first, second = boxes[:, :2], boxes[:, 2:]
+    return np.concatenate([np.minimum(first, second), np.maximum(first, second)], axis=1)
 
 
 def class_names(records: Iterable[Record], known: Sequence[str] = ()) -> tuple[str, ...]:

@@ -6,23 +6,20 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from jrcnn.data.dataset import Dataset
 from jrcnn.data.records import Record
-from jrcnn.data.splits import Part, SplitName
-from jrcnn.errors import InputError
 
 SPLITS = {"train": 4000, "val": 100, "test": 200}
 KINDS = ("circle", "square", "triangle")
 SIDE = 192
 
 
-def read_shapes(parts: list[Part]) -> list[Record]:
-    records = []
-    for part in parts:
-        if not isinstance(part, SplitName) or part.name not in SPLITS:
-            name = part.name if isinstance(part, SplitName) else str(part)
-            raise InputError(f"demo:shapes has no split {name!r}; it has {', '.join(SPLITS)}")
-        records += [_record(part.name, number) for number in range(SPLITS[part.name])]
-    return records
+def open_shapes() -> Dataset:
+    return Dataset("demo:shapes", "generated", {name: partial(_split, name) for name in SPLITS})
+
+
+def _split(name: str) -> list[Record]:
+    return [_record(name, number) for number in range(SPLITS[name])]
 
 
 def _record(split: str, number: int) -> Record:
@@ -34,7 +31,7 @@ def _record(split: str, number: int) -> Record:
         box = np.concatenate([corner, corner + side])
         if all((box[:2] >= other[2:]).any() or (box[2:] <= other[:2]).any() for other in placed):
             placed.append(box)
-    boxes = np.array(placed, np.float32)
+    boxes = np.array(placed, float)
     names = tuple(KINDS[k] for k in rng.integers(len(KINDS), size=len(boxes)))
     draw = partial(_draw, boxes, names, int(rng.integers(2**32)))
     return Record(

@@ -1,6 +1,6 @@
 """VOC as tensorflow-datasets prepares it. Reading it needs no TensorFlow; preparing it does."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from io import BytesIO
@@ -11,31 +11,44 @@ import numpy as np
 import tensorflow_datasets as tfds
 from PIL import Image
 
+from jrcnn.data.dataset import Dataset
+from jrcnn.data.formats.voc import from_voc_pixels
 from jrcnn.data.records import Record
-from jrcnn.data.splits import Part, SplitName, read_lines
-from jrcnn.data.voc_xml import from_voc_pixels
-from jrcnn.errors import InputError, some_of
+from jrcnn.errors import InputError
 
-SPLIT_NAMES = {"val": ["validation"], "trainval": ["train", "validation"]}
+YEARS = ("2007", "2012")
+TFDS_SPLITS = {
+    "train": ["train"],
+    "val": ["validation"],
+    "trainval": ["train", "validation"],
+    "test": ["test"],
+}
 
 
-def read_tfds(source: str | Path, parts: list[Part]) -> list[Record]:
+def open_tfds(source: str | Path) -> Dataset:
     """`source` is a name such as voc/2007, or the directory of a prepared data set."""
-    records: list[Record] = []
-    for part in parts:
-        if isinstance(part, Path):
-            records += _read_listed(_builder(source, None), part)
-        else:
-            records += _read_split(_builder(source, part.year), part)
-    return records
-
-
-def _builder(source: str | Path, year: str | None) -> Any:
-    if isinstance(source, Path):
-        return tfds.builder_from_directory(source)
-    if source not in ("voc", "voc/2007", "voc/2012"):
+    if isinstance(source, str) and source not in ("voc", *(f"voc/{year}" for year in YEARS)):
         raise InputError(f"tfds:{source} is not supported; use tfds:voc/2007, /2012 or tfds:voc")
-    name = f"voc/{year or 2007}" if source == "voc" else source
+    if source == "voc":  # a year is opened, and prepared, only when a split names it
+        splits = {
+            f"{year}/{name}": partial(_read_split, partial(_builder, f"voc/{year}"), parts)
+            for year in YEARS
+            for name, parts in TFDS_SPLITS.items()
+        }
+        return Dataset("tfds:voc", "TFDS", splits, default_year=YEARS[0])
+    builder = tfds.builder_from_directory(source) if isinstance(source, Path) else _builder(source)
+    info = builder.info
+    if "objects" not in info.features or "is_difficult" not in info.features["objects"].keys():  # noqa: SIM118
+        raise InputError(f"{builder.data_dir}: not VOC, the only TFDS data set that jrcnn reads")
+    splits = {
+        f"{info.config_name}/{name}": partial(_read_split, lambda: builder, parts)
+        for name, parts in TFDS_SPLITS.items()
+        if set(parts) <= set(info.splits)
+    }
+    return Dataset(info.full_name, "TFDS", splits)
+
+
+def _builder(name: str) -> Any:
     try:
         return tfds.core.read_only_builder.builder_from_files(name)
     except tfds.core.registered.DatasetNotFoundError:
@@ -54,35 +67,19 @@ def _how_to_prepare(name: str) -> str:
     )
 
 
-def _read_split(builder: Any, split: SplitName) -> Iterator[Record]:
-    info = builder.info
-    names = list(info.splits) if split.name == "all" else SPLIT_NAMES.get(split.name, [split.name])
-    if split.year not in (None, info.config_name) or not set(names) <= set(info.splits):
-        wanted = "/".join(filter(None, split))
-        raise InputError(
-            f"{info.full_name} has no split {wanted!r}; it has {', '.join(info.splits)}"
-        )
-    if "objects" not in info.features or "is_difficult" not in info.features["objects"].keys():  # noqa: SIM118
-        raise InputError(f"{builder.data_dir}: not VOC, the only TFDS data set that jrcnn reads")
+def _read_split(open_builder: Callable[[], Any], names: list[str]) -> list[Record]:
+    builder, records = open_builder(), []
     for name in names:
         try:
             examples = builder.as_data_source(name, decoders={"image": tfds.decode.SkipDecoding()})
         except NotImplementedError as error:
             raise InputError(
                 f"{builder.data_dir}: TFRecord files allow no random access, so move them away. "
-                + _how_to_prepare(f"voc/{info.config_name}")
+                + _how_to_prepare(f"voc/{builder.info.config_name}")
             ) from error
-        classes = info.features["objects"]["label"].names
-        records = [_record(examples, i, classes) for i in range(len(examples))]
-        yield from sorted(records, key=lambda record: record.id)
-
-
-def _read_listed(builder: Any, listing: Path) -> list[Record]:
-    records = {record.id: record for record in _read_split(builder, SplitName(None, "all"))}
-    ids = list(dict.fromkeys(filter(None, read_lines(listing))))
-    if missing := [repr(i) for i in ids if i not in records]:
-        raise InputError(f"{listing}: {builder.info.full_name} has no {some_of(missing)}")
-    return [records[i] for i in ids]
+        classes = builder.info.features["objects"]["label"].names
+        records += [_record(examples, i, classes) for i in range(len(examples))]
+    return sorted(records, key=lambda record: record.id)
 
 
 def _record(examples: Any, index: int, classes: list[str]) -> Record:
@@ -91,7 +88,7 @@ def _record(examples: Any, index: int, classes: list[str]) -> Record:
     width, height = Image.open(BytesIO(example["image"])).size
     # TFDS holds VOC's own numbers, in y, x order and divided by the size, in float32.
     fractions = np.reshape(objects["bbox"], (-1, 4))[:, [1, 0, 3, 2]]
-    pixels = (fractions * np.array([width, height] * 2)).round(3).astype(np.float32)
+    pixels = (fractions * np.array([width, height] * 2)).round(3)
     return Record(
         id=Path(example["image/filename"].decode()).stem,
         image=partial(_encoded_photo, examples, index),

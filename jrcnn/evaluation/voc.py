@@ -1,41 +1,24 @@
 """PASCAL VOC average precision, as the devkit's Python scorers compute it."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jrcnn.data.records import Prediction, Record, class_names, labeller
-from jrcnn.errors import InputError
-
-Metric = Literal["voc07", "voc"]  # 11-point and all-point AP
+from jrcnn.data.records import Prediction, Record
+from jrcnn.evaluation.overlap import intersections
 
 MIN_IOU = 0.5  # a hit is strictly above it
 RECALL_POINTS = np.arange(0, 1.1, 0.1)  # not exact tenths, which would move an AP by up to 2e-4
 
 
-class Scores(NamedTuple):
-    map: float
-    per_class: dict[str, float]  # the classes with a box to find
-
-
-def evaluate(
+def voc_aps(
     records: Sequence[Record],
+    truths: Sequence[np.ndarray],
     predictions: Sequence[Prediction],
-    classes: Sequence[str],
-    metric: Metric = "voc07",
-) -> Scores:
-    """Scores one prediction per record; `classes` names the predictions' labels.
-
-    A class that only the records have scores 0.
-    """
-    classes = class_names(records, known=classes)
-    labels_of = labeller(classes)
-    truths = [labels_of(record.names) for record in records]
+    eleven_point: bool,
+) -> dict[int, float]:
+    """The AP of each label with a box to find. `truths` holds the labels of each record's boxes."""
     to_find = np.concatenate([t[~r.difficult] for t, r in zip(truths, records, strict=True)])
-    if not to_find.size:
-        raise InputError("these photos have no boxes to score against; choose another split")
-
     outcomes = [_judge(*image) for image in zip(predictions, records, truths, strict=True)]
     hit, ignored = map(np.concatenate, zip(*outcomes, strict=True))
     scores = np.concatenate([prediction.scores for prediction in predictions])
@@ -43,19 +26,18 @@ def evaluate(
     order = np.argsort(-scores, kind="stable")
     order = order[~ignored[order]]
     hit, labels = hit[order], labels[order]
-    per_class = {
-        classes[label]: average_precision(hit[labels == label], int(count), metric)
+    return {
+        int(label): average_precision(hit[labels == label], int(count), eleven_point)
         for label, count in zip(*np.unique(to_find, return_counts=True), strict=True)
     }
-    return Scores(float(np.mean(list(per_class.values()))), per_class)
 
 
-def average_precision(hits: np.ndarray, num_boxes: int, metric: Metric) -> float:
+def average_precision(hits: np.ndarray, num_boxes: int, eleven_point: bool) -> float:
     """`hits` tells, for a class's detections by falling score, which found a box."""
     found = hits.cumsum()
     recall, precision = found / num_boxes, found / np.arange(1, len(hits) + 1)
     best_from_here = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
-    if metric == "voc07":
+    if eleven_point:
         return float(best_from_here[np.searchsorted(recall, RECALL_POINTS)].mean())
     return float(best_from_here[:-1][hits].sum() / num_boxes)
 
@@ -79,9 +61,7 @@ def _judge(found: Prediction, record: Record, truth: np.ndarray) -> tuple[np.nda
 
 
 def _iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    # Not `ops.box_iou`: the devkit works in float64, and a shape per photo would compile forever.
-    a, b = a.astype(np.float64)[:, None], b.astype(np.float64)[None]
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    intersection = np.maximum(sides, 0).prod(-1)
-    union = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - intersection
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    intersection = intersections(a, b)
+    union = (a[:, 2:] - a[:, :2]).prod(1)[:, None] + (b[:, 2:] - b[:, :2]).prod(1) - intersection
     return intersection / np.where(union > 0, union, 1)

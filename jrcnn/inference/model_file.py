@@ -1,6 +1,8 @@
 """`model.safetensors`: float32 weights, with what inference needs as JSON in the metadata."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,23 +41,34 @@ def write_model(path: Path, trained: TrainedModel) -> None:
         safetensors.numpy.save_file(weights, partial, {METADATA_KEY: json.dumps(header)})
 
 
+def read_settings(path: Path) -> ModelConfig:
+    with _opened(path) as (path, file):
+        return _read_header(path, file.metadata() or {})[0]
+
+
 def read_model(path: Path) -> TrainedModel:
     """`path` is a model file, or the work directory that holds one."""
-    path = path / FILE_NAME if path.is_dir() else path
-    if not path.is_file():
-        raise InputError(f"{path}: no such model; give a finished run's directory or {FILE_NAME}")
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            config, resize, classes = _read_header(path, file.metadata() or {})
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except safetensors.SafetensorError as error:
-        raise InputError(f"{path}: cut short, or not a model ({error}); copy it again") from error
+    with _opened(path) as (path, file):
+        config, resize, classes = _read_header(path, file.metadata() or {})
+        weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
     shapes = param_shapes(FasterRCNN(config, len(classes)))
     expected, found = ({(k, x.shape) for k, x in tree.items()} for tree in (shapes, weights))
     if wrong := sorted({name for name, _ in expected ^ found}):
         raise InputError(f"{path}: {some_of(wrong)} do not fit its settings; copy it again")
     return TrainedModel(config, resize, classes, unflatten(weights))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Path, Any]]:
+    path = path / FILE_NAME if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"{path}: no such model; give a finished run's directory or {FILE_NAME}")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            yield path, file
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path}: cut short, or not a model ({error}); copy it again") from error
 
 
 def _read_header(path: Path, metadata: dict[str, str]) -> tuple[ModelConfig, Resize, tuple]:

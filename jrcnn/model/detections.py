@@ -31,7 +31,8 @@ def detect(model: FasterRCNN, params: Params, images: Array, sizes: Array) -> De
 def detect_from(model: FasterRCNN, params: Params, first: FirstStage) -> Detections:
     config = model.config
     count = max(config.proposals, _limit(config))
-    choose = partial(propose, model, candidates=config.proposal_candidates, count=count)
+    candidates = max(config.proposal_candidates, 4 * _limit(config))
+    choose = partial(propose, model, candidates=candidates, count=count)
     proposals = per_image(choose)(first)
     second = run_second_stage(model, params, first, proposals.boxes)
     return per_image(partial(select_detections, config))(proposals, second, first.size)

@@ -16,6 +16,7 @@ from jrcnn.padded import per_image
 
 Params = dict[str, Any]
 
+PAPER_ANCHOR_SIZES = (128, 256, 512)
 ROI_SIDE = 7
 HEAD_STDS = (0.1, 0.1, 0.2, 0.2)  # the head predicts deltas divided by these
 
@@ -45,9 +46,13 @@ class FasterRCNN(nn.Module):
     def backbone(self) -> Backbone:
         return BACKBONES[self.config.backbone]
 
+    @property
+    def anchor_sizes(self) -> tuple[float, ...]:
+        return self.config.anchor_sizes or PAPER_ANCHOR_SIZES
+
     def setup(self) -> None:
         self.trunk = self.backbone.trunk()
-        self.rpn = RPNHead(len(self.config.anchor_sizes) * len(self.config.anchor_ratios))
+        self.rpn = RPNHead(len(self.anchor_sizes) * len(self.config.anchor_ratios))
         self.roi_head = self.backbone.roi_head()
         self.predictor = BoxPredictor(self.num_classes)
 

@@ -13,7 +13,7 @@ def image_anchors(model: FasterRCNN, first: FirstStage) -> Boxes:
     config, stride = model.config, model.backbone.stride
     rows, columns, _ = first.features.shape
     grid = ops.anchor_grid(
-        (rows, columns), stride=stride, sizes=config.anchor_sizes, ratios=config.anchor_ratios
+        (rows, columns), stride=stride, sizes=model.anchor_sizes, ratios=config.anchor_ratios
     )
     row, column, _ = jnp.indices(grid.shape[:3])
     height, width = first.size // stride
@@ -30,7 +30,7 @@ def propose(model: FasterRCNN, first: FirstStage, *, candidates: int, count: int
         logits[:, 1] - logits[:, 0],  # ranks as the probability does, but never saturates
         model.config.proposal_nms_iou,
         count,
-        valid=anchors.valid & large_enough(boxes, model.config.min_proposal_size),
+        valid=anchors.valid & large_enough(boxes, model.config.min_proposal_size or 0),
         max_candidates=candidates,
     )
     return Boxes(jnp.where(kept.valid[:, None], boxes[kept.indices], 0), kept.valid)

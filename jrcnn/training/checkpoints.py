@@ -4,31 +4,38 @@ import time
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 import orbax.checkpoint as ocp
 
 from jrcnn.errors import InputError
+from jrcnn.files import reporting_full_disk
+from jrcnn.training.divergence import ADVICE
 from jrcnn.training.step import TrainState
 
 SECONDS_BETWEEN = 300
 
 
 class Checkpoints:
-    """Keeps the newest checkpoint. Each is written in the background, whole or not at all."""
+    """Keeps the newest checkpoint. Each is written in the background, whole or not at all.
+
+    They hold host arrays and are written by one host, so they suit any number of devices.
+    """
 
     def __init__(self, folder: Path, every: int | None) -> None:
-        options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
+        folder.mkdir(exist_ok=True)
+        alone = ocp.options.MultiprocessingOptions(active_processes={0})
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1, cleanup_tmp_directories=True, create=False, multiprocessing_options=alone
+        )
         self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
         self._every, self._saved_at = every, time.monotonic()
 
     def latest_step(self) -> int:
         return self._manager.latest_step() or 0
 
-    def restore(self, like: TrainState, sharding: jax.sharding.Sharding) -> TrainState:
-        """The newest state, with the shapes of `like`, on whichever devices there are now."""
-        target = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), like
-        )
+    def restore(self, like: TrainState) -> TrainState:
+        """The newest state, with the shapes of `like`."""
+        target = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like)
         step = self.latest_step()
         try:
             return self._manager.restore(step, args=ocp.args.StandardRestore(target))
@@ -39,27 +46,24 @@ class Checkpoints:
             ) from error
 
     def is_due(self, step: int) -> bool:
+        with reporting_full_disk():
+            self._manager.check_for_errors()
         if self._every is None:
             return time.monotonic() - self._saved_at > SECONDS_BETWEEN
         return step % self._every == 0
 
     def save(self, step: int, state: TrainState) -> None:
-        require_finite(bool(_all_finite(state)), step)
-        self._manager.save(step, args=ocp.args.StandardSave(state), force=True)
+        state = jax.device_get(state)
+        if not all(np.isfinite(x).all() for x in jax.tree.leaves(state)):
+            raise InputError(f"training diverged at step {step}, which was not saved; {ADVICE}")
+        with reporting_full_disk():
+            self._manager.save(step, args=ocp.args.StandardSave(state), force=True)
         self._saved_at = time.monotonic()
 
+    def wait(self) -> None:
+        with reporting_full_disk():
+            self._manager.wait_until_finished()
+
     def close(self) -> None:
-        self._manager.close()
-
-
-def require_finite(finite: bool, step: int) -> None:
-    if not finite:
-        raise InputError(
-            f"training diverged at step {step}, and that step was not saved; lower "
-            "train.learning_rate or raise train.warmup_steps"
-        )
-
-
-@jax.jit
-def _all_finite(state: TrainState) -> jax.Array:
-    return jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(state)]).all()
+        with reporting_full_disk():
+            self._manager.close()

@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from jrcnn.errors import some_of
 from jrcnn.files import replacing
+from jrcnn.messages import say
 from jrcnn.model.losses import Losses
-
-
-def say(message: str) -> None:
-    tqdm.write(message, sys.stderr)
 
 
 class RunLog:
@@ -36,12 +34,19 @@ class RunLog:
             disable=start == steps,
         )
 
-    def count_step(self, losses: Losses) -> None:
-        self._recent.append(losses)
+    def count_step(self, step: int, losses: Losses, skipped: list[str]) -> None:
+        """`skipped` names the photos of a step that was not finite."""
+        if skipped:
+            self.write(step, skipped=skipped)
+            say(f"step {step} was not finite and is skipped; its photos: {some_of(skipped, 16)}")
+        else:
+            self._recent.append(losses)
         self._bar.update()
 
     def write_training(self, step: int, learning_rate: float) -> None:
         """A row with the mean losses since the last one."""
+        if not self._recent:
+            return
         means = Losses(*np.mean(self._recent, axis=0, dtype=float).tolist())
         self._recent.clear()
         self.write(step, loss=means.total, **means._asdict(), learning_rate=learning_rate)

@@ -3,21 +3,26 @@
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from jrcnn.config import Config
+import jax
+
+from jrcnn.config import Config, TrainConfig
 from jrcnn.data.batches import BatchLoader
+from jrcnn.data.dataset import each_once
+from jrcnn.data.inspection import inspect, problems_of, summarize, trainable, usable
+from jrcnn.data.partition import blaming, partition
 from jrcnn.data.records import Record, class_names
 from jrcnn.data.resizing import Resize
-from jrcnn.data.sources import absolute_source, fetch_source, read_records
+from jrcnn.data.sources import absolute, open_dataset
 from jrcnn.errors import InputError, some_of
-from jrcnn.model.detections import USUAL_MAX_DETECTIONS
+from jrcnn.evaluation.scores import has_boxes_to_find
 from jrcnn.model.faster_rcnn import FasterRCNN
+from jrcnn.training.choices import Choices, apply, choose
 
-PHOTOS_BETWEEN_VALIDATIONS = 10_000
+MAX_PHOTOS_BETWEEN_VALIDATIONS = 10_000
 
 
 @dataclass(frozen=True)
@@ -25,94 +30,120 @@ class Plan:
     """A config, with what it leaves open filled in from the data and the devices."""
 
     config: Config
+    chosen: Choices
     model: FasterRCNN
     resize: Resize
     classes: tuple[str, ...]
     train_data: BatchLoader
     val_data: BatchLoader | None
+    digest: str  # of the training labels
+    num_devices: int
     batch_size: int
     steps: int
-    eval_every: int
+    notes: list[str]
+
+    @property
+    def eval_every(self) -> int:
+        """Four times a run, unless that would take more than a tenth of its time."""
+        val_photos = len(self.val_data.records) if self.val_data else 0
+        photos = max(self.steps * self.batch_size / 4, 5 * val_photos)
+        photos = min(photos, MAX_PHOTOS_BETWEEN_VALIDATIONS)
+        return self.config.train.eval_every or math.ceil(photos / self.batch_size)
 
     def identity(self) -> dict[str, Any]:
         """What `run.json` holds."""
-        data = self.config.data
-        split = Path(data.val_split)
+        data, train = self.config.data, self.config.train
         data = replace(
             data,
-            source=absolute_source(str(data.source)),
-            val_split=str(split.resolve()) if split.is_file() else data.val_split,
+            source=absolute(str(data.source)),
+            images=data.images and absolute(data.images),
+            train_split=_absolute_split(data.train_split),
+            val_split=_absolute_split(data.val_split),
         )
-        train = replace(self.config.train, steps=self.steps, batch_size=self.batch_size)
-        config = asdict(Config(data, self.model.config, train))
-        return {**config, "classes": self.classes, "photos": _digest(self.train_data.records)}
+        init = train.init and str(Path(train.init).expanduser().resolve())
+        config = asdict(
+            Config(data, self.config.model, replace(train, steps=self.steps, init=init))
+        )
+        return {**config, "classes": self.classes, "photos": self.digest, "chosen": self.chosen}
 
-    def describe(self) -> str:
+    def describe(self) -> Iterator[str]:
         val = len(self.val_data.records) if self.val_data else "no"
-        lines = [
+        yield (
             f"{len(self.train_data.records)} training photos and {val} validation photos; "
-            f"{len(self.classes)} classes: {some_of(self.classes)}",
-            f"{self.steps} steps of batch {self.batch_size}; canvases to compile for: "
-            f"{len(set(self.train_data.canvases))}",
-        ]
-        if ids := self.train_data.with_empty_boxes():
-            lines.append(f"boxes of one pixel or less are left out of training, in {some_of(ids)}")
-        return "\n".join(lines)
-
-
-def make_plan(config: Config, num_devices: int) -> Plan:
-    data, train = config.data, config.train
-    batch_size = train.batch_size or num_devices
-    if batch_size % num_devices:
-        raise InputError(
-            f"train.batch_size is {batch_size}; make it a multiple of the {num_devices} devices"
+            f"{len(self.classes)} classes: {some_of(self.classes)}"
         )
+        yield from self.notes
+        chosen = [f"{name}={value}".replace(" ", "") for name, value in self.chosen.items()]
+        chosen.append(f"room for {self.train_data.max_boxes} boxes a photo")
+        yield f"chosen: {', '.join(chosen)}"
+        yield (
+            f"{self.steps} steps of batch {self.batch_size} on {self.num_devices} device(s); "
+            f"canvases to compile for: {len(set(self.train_data.canvases))}"
+        )
+
+
+def make_plan(config: Config, num_devices: int, earlier: Choices | None = None) -> Plan:
+    """`earlier` holds the choices of the run that is being resumed."""
+    data = config.data
+    _check_batch(config.train, num_devices)
     if data.source is None:
         raise InputError("no data set; pass --data=FOLDER, or set data.source in the config")
-    splits = [split for split in (data.train_split, data.val_split) if split.lower() != "none"]
-    fetch_source(data.source, "+".join(splits) or "none")
-    resize = Resize.from_config(data)
-    with _blaming("train_split"):
-        records = _with_boxes(read_records(data.source, data.train_split))
-        classes = class_names(records)
-        train_data = BatchLoader(records, classes, resize)
-    with _blaming("val_split", " (none trains without validation)"):
-        records = read_records(data.source, data.val_split)
-        val_data = BatchLoader(_with_boxes(records), classes, resize) if records else None
+    dataset = open_dataset(data.source, data.images)
+    splits = partition(dataset, data.train_split, data.val_split)
+    every_train, every_val = inspect(splits.train), inspect(splits.val)
+    with blaming("train_split"):
+        train = usable(every_train)
+        if not any(trainable(record).any() for record in train):
+            raise InputError("it holds no boxes, or only difficult ones; choose another split")
+    with blaming("val_split", " (none trains without validation)"):
+        val = usable(every_val)
+        if val and not has_boxes_to_find(val):
+            raise InputError("it holds no boxes, or only difficult ones; choose another split")
 
-    limit = config.model.max_detections or max(USUAL_MAX_DETECTIONS, 2 * train_data.max_boxes)
+    # From the labels alone, so that a run can be resumed after a photo has been lost.
+    classes, digest = class_names(splits.train), _digest(splits.train)
+    chosen = choose(config, train, len(classes), num_devices, earlier or {})
+    config, resize = apply(config, chosen), Resize.from_config(data)
+    batch_size = config.train.batch_size or num_devices
+    if jax.process_count() == 1:  # a resumed run's batch may not divide among today's devices
+        num_devices = math.gcd(num_devices, batch_size // config.train.accumulate)
+    _check_batch(config.train, num_devices)
+    every = each_once(every_train + every_val)
+    notes = [*splits.notes, *summarize(problems_of(every) + dataset.problems(every))]
+    if unseen := class_names(val, known=classes)[len(classes) :]:
+        notes.append(f"only in validation, where they will score 0: {some_of(unseen)}")
     return Plan(
         config=config,
-        model=FasterRCNN(
-            replace(config.model, max_detections=limit), len(classes), train.precision
-        ),
+        chosen=chosen,
+        model=FasterRCNN(config.model, len(classes), config.train.precision),
         resize=resize,
         classes=classes,
-        train_data=train_data,
-        val_data=val_data,
+        train_data=BatchLoader(train, classes, resize),
+        val_data=BatchLoader(val, classes, resize) if val else None,
+        digest=digest,
+        num_devices=num_devices,
         batch_size=batch_size,
-        steps=train.steps or math.ceil(train.images / batch_size),
-        eval_every=train.eval_every or math.ceil(PHOTOS_BETWEEN_VALIDATIONS / batch_size),
+        steps=config.train.steps or math.ceil((config.train.images or 0) / batch_size),
+        notes=notes,
     )
 
 
-@contextmanager
-def _blaming(field: str, hint: str = "") -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"data.{field}: {error}{hint}") from error
+def _check_batch(train: TrainConfig, num_devices: int) -> None:
+    if train.batch_size and train.batch_size % (num_devices * train.accumulate):
+        parts = f" times train.accumulate ({train.accumulate})" if train.accumulate > 1 else ""
+        raise InputError(
+            f"train.batch_size is {train.batch_size}; make it a multiple of the {num_devices} "
+            f"devices{parts}"
+        )
 
 
-def _with_boxes(records: list[Record]) -> list[Record]:
-    if all(record.difficult.all() for record in records):
-        raise InputError("it holds no boxes, or only difficult ones; choose another split")
-    return records
+def _absolute_split(split: str) -> str:
+    return absolute(split) if Path(split).is_file() else split
 
 
 def _digest(records: Sequence[Record]) -> str:
     digest = hashlib.sha256()
     for r in records:
-        digest.update(f"{r.id}\n{'/'.join(r.names)}\n".encode(errors="surrogateescape"))
-        digest.update(r.boxes.tobytes() + r.difficult.tobytes())
+        digest.update(f"{r.id}\n{'/'.join(r.names)}\n".encode(errors="replace"))
+        digest.update(r.boxes.astype("<f4").tobytes() + r.difficult.tobytes())
     return f"{len(records)} with labels {digest.hexdigest()[:12]}"

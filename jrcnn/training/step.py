@@ -1,11 +1,13 @@
 """One training step: a pure function of the state and one device's share of the batch."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from jax import Array
+from jax import Array, lax
 
 from jrcnn.config import TrainConfig
 from jrcnn.model.faster_rcnn import FasterRCNN, Params
@@ -29,7 +31,8 @@ class TrainState(NamedTuple):
 def initial_state(
     model: FasterRCNN, config: TrainConfig, optimizer: optax.GradientTransformation, params: Params
 ) -> TrainState:
-    from_scratch = config.pretrained.lower() == "none"  # random layers are not worth freezing
+    # Random layers are not worth freezing.
+    from_scratch = config.pretrained.lower() == "none" and config.init is None
     trainable, frozen = split_params(params, () if from_scratch else model.backbone.frozen)
     return TrainState(jnp.int32(0), trainable, frozen, jax.jit(optimizer.init)(trainable))
 
@@ -41,14 +44,47 @@ def train_step(
     state: TrainState,
     batch: Batch,
 ) -> tuple[TrainState, Losses]:
+    """A step whose loss or gradient is not finite changes no weight, and reports NaN losses."""
     key = jax.random.fold_in(jax.random.key(config.seed), state.step)
-    first_position = device_index() * len(batch.images)
 
-    def objective(trainable: Params) -> tuple[Array, Losses]:
+    def objective(trainable: Params, part: Batch, offset: Array | int) -> tuple[Array, Losses]:
         params = merge_params(trainable, state.frozen)
-        return loss(model, config.loss, params, batch, key, first_position=first_position)
+        first_position = device_index() * len(batch.images) + offset
+        return loss(model, config.loss, params, part, key, first_position=first_position)
 
-    gradients, losses = mean_over_devices(jax.grad(objective, has_aux=True)(state.trainable))
+    gradient = partial(jax.grad(objective, has_aux=True), state.trainable)
+    gradients, losses = mean_over_devices(_mean_over_parts(gradient, batch, config.accumulate))
+    finite = all_finite((gradients, losses))
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.trainable)
     trainable = optax.apply_updates(state.trainable, updates)
+
+    def choose(new: Array, old: Array) -> Array:
+        # Counters go on, so that the schedule keeps time with the steps.
+        return jnp.where(finite, new, old) if jnp.issubdtype(new.dtype, jnp.floating) else new
+
+    trainable, optimizer_state = jax.tree.map(
+        choose, (trainable, optimizer_state), (state.trainable, state.optimizer)
+    )
+    losses = jax.tree.map(lambda x: jnp.where(finite, x, jnp.nan), losses)
     return TrainState(state.step + 1, trainable, state.frozen, optimizer_state), losses
+
+
+def all_finite(tree: Any) -> Array:
+    # A sum is not finite if any term is not, and is the fastest pass over 400 MB.
+    return jnp.isfinite(jnp.stack([x.sum(dtype=jnp.float32) for x in jax.tree.leaves(tree)])).all()
+
+
+def _mean_over_parts(function: Callable[[Batch, Any], Any], batch: Batch, count: int) -> Any:
+    """Calls `function(part, offset)` on one part of the batch after another, to save memory."""
+    if count == 1:
+        return function(batch, 0)
+    size = len(batch.images) // count
+
+    def call(i: Array) -> Any:
+        part = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, i * size, size), batch)
+        return function(part, i * size)
+
+    def add(i: Array, total: Any) -> Any:
+        return jax.tree.map(lambda mean, x: mean + x / count, total, call(i))
+
+    return lax.fori_loop(0, count, add, jax.tree.map(jnp.zeros_like, jax.eval_shape(call, 0)))

@@ -1,5 +1,6 @@
 """Loss and mAP on the validation photos, from one pass through the backbone."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,10 +13,11 @@ from tqdm import tqdm
 
 from jrcnn.config import LossConfig
 from jrcnn.data.batches import BatchLoader
+from jrcnn.data.inspection import size_of
 from jrcnn.data.order import single_pass
 from jrcnn.data.prefetch import prefetch
 from jrcnn.data.records import Prediction
-from jrcnn.evaluation.voc import Scores, evaluate
+from jrcnn.evaluation.scores import Scores, evaluate
 from jrcnn.inference.detector import to_prediction
 from jrcnn.model.detections import detect_from
 from jrcnn.model.faster_rcnn import FasterRCNN, Params, run_first_stage
@@ -34,26 +36,35 @@ class Validation(NamedTuple):
 class Validator:
     def __init__(self, plan: Plan, data: BatchLoader, parallel: DataParallel) -> None:
         self.data, self._plan, self._parallel = data, plan, parallel
+        self._batch_size = plan.batch_size // plan.config.train.accumulate
         config = replace(plan.config.train.loss, dropout=0.0)
         self._step = parallel.map(partial(_validation_step, plan.model, config))
 
-    def __call__(self, params: Params) -> Validation:
-        data, classes = self.data, self._plan.classes
+    def __call__(self, params: Params, must_stop: Callable[[int], bool]) -> Validation | None:
+        """Each host loads its share, and gets every result. None if it had to stop."""
+        data, plan = self.data, self._plan
         losses = np.zeros(len(data.records))
         predictions: list[Any] = [None] * len(data.records)
-        groups = list(single_pass(data.canvases, self._plan.batch_size))
+        groups = list(single_pass(data.canvases, self._batch_size))
         batches = zip(groups, prefetch(self._load, groups), strict=True)
-        for indices, batch in tqdm(batches, "validating", len(groups), leave=False, disable=None):
-            loss, found = self._parallel.join(self._step(params, self._parallel.split(batch)))
+        progress = tqdm(batches, "validating", len(groups), leave=False, disable=None)
+        for count, (indices, batch) in enumerate(progress, 1):
+            if must_stop(count):
+                return None
+            loss, found = jax.device_get(self._step(params, batch))
             for row, i in enumerate(indices):
+                size = size_of(data.records[i])
                 losses[i] = loss[row]
-                predictions[i] = to_prediction(found, row, batch.sizes[row], data.sizes[i], classes)
-        scores = evaluate(data.records, predictions, classes)
+                predictions[i] = to_prediction(
+                    found, row, plan.resize.size(size), size, plan.classes
+                )
+        scores = evaluate(data.records, predictions, plan.classes, plan.config.data.metric)
         return Validation(float(losses.mean()), scores, predictions)
 
     def _load(self, indices: list[int]) -> Batch:
         # Repeats fill a short batch; their results are not read.
-        return self.data.load(np.resize(indices, self._plan.batch_size).tolist())
+        batch = np.resize(indices, self._batch_size).tolist()
+        return self._parallel.split(self.data.load(self._parallel.share(batch)))
 
 
 def _validation_step(

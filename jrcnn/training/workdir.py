@@ -13,15 +13,19 @@ from jrcnn.files import replacing
 
 RUN_FILE = "run.json"
 FORMAT_VERSION = 1  # of run.json and of the checkpoints beside it
-OUTPUTS = ("checkpoints", "metrics.jsonl", "model.safetensors", "examples")
-# These change no weight. The data may move, because `photos` is a digest of what it holds.
+BEST_FILE = "best.safetensors"
+OUTPUTS = ("checkpoints", "metrics.jsonl", "model.safetensors", BEST_FILE, "examples")
+# These change no weight, beyond rounding. The data may move: `photos` is a digest of its labels.
 MAY_CHANGE = (
     "data.source",
+    "data.images",
     "data.train_split",
     "data.val_split",
+    "train.accumulate",
     "train.log_every",
     "train.eval_every",
     "train.checkpoint_every",
+    "chosen.",
 )
 
 
@@ -46,6 +50,8 @@ def read_run(workdir: Path) -> dict[str, Any]:
     try:
         run = json.loads(path.read_bytes())
         version = int(run["format_version"])
+        if version <= FORMAT_VERSION:
+            run["data"], run["chosen"] = dict(run["data"]), dict(run["chosen"])
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"{path}: cannot read it ({error}); give a run's directory") from error
     if version > FORMAT_VERSION:
@@ -53,23 +59,37 @@ def read_run(workdir: Path) -> dict[str, Any]:
     return run
 
 
+def earlier_choices(workdir: Path) -> dict[str, Any]:
+    """What the run in `workdir` chose for the settings that its config left open."""
+    has_run = (workdir / RUN_FILE).exists() and _has_work(workdir)
+    return read_run(workdir)["chosen"] if has_run else {}
+
+
+def differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
+    """What would give two runs different weights."""
+    old, new = _flatten(first), _flatten(second)
+    return [
+        f"{name} was {old[name]}, now {new[name]}"
+        for name in new
+        if name in old and not name.startswith(MAY_CHANGE) and old[name] != new[name]
+    ]
+
+
 def _check_owner(workdir: Path, run: dict[str, Any]) -> None:
     if not (workdir / RUN_FILE).exists():
         if taken := [name for name in OUTPUTS if (workdir / name).exists()]:
             raise InputError(f"{workdir} already holds {some_of(taken)}; choose another --workdir")
         return
-    old, new = _flatten(read_run(workdir)), _flatten(run)
-    changes = [
-        f"{name} was {old[name]}, now {new[name]}"
-        for name in new
-        if name in old and name not in MAY_CHANGE and old[name] != new[name]
-    ]
-    # A run that failed before its first checkpoint has nothing to lose.
-    has_work = any(workdir.glob("checkpoints/*")) or (workdir / "model.safetensors").exists()
-    if changes and has_work:
+    if _has_work(workdir) and (changes := differences(read_run(workdir), run)):
         raise InputError(
             f"{workdir} holds another run ({some_of(changes)}); choose another --workdir"
         )
+
+
+def _has_work(workdir: Path) -> bool:
+    """A run that failed before its first checkpoint has nothing to lose."""
+    saved = any(path.name.isdecimal() for path in workdir.glob("checkpoints/*"))
+    return saved or any((workdir / name).exists() for name in ("model.safetensors", BEST_FILE))
 
 
 def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

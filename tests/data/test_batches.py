@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jrcnn.data.batches import BatchLoader
+from jrcnn.data.inspection import inspect
 from jrcnn.data.order import TrainingOrder, single_pass
 from jrcnn.data.prefetch import THREADS, prefetch
 from jrcnn.data.resizing import Resize
-from jrcnn.data.sources import read_records
-from tests.helpers import record
+from tests.helpers import read_records, record
 
 PAPER = Resize(600, 1000)
 
@@ -46,7 +46,7 @@ def test_boxes_stay_on_their_objects(flip):
         record(boxes, "ababb", [0, 1, 0, 0, 0], image),
         record([], [], image=image, id="bare"),
     ]
-    loader = BatchLoader(records, ("a", "b"), Resize(60, 100))
+    loader = BatchLoader(inspect(records), ("a", "b"), Resize(60, 100))
     images, sizes, truth = loader.load([0, 1], [flip, False])
 
     assert images.shape == (2, 64, 80, 3) and sizes.tolist() == [[60, 74]] * 2
@@ -60,7 +60,6 @@ def test_boxes_stay_on_their_objects(flip):
         rows.max() + 1,
     ]
     assert truth.boxes[0, 4].tolist() == ([0, 0, 14, 18] if flip else [60, 0, 74, 18])
-    assert loader.with_empty_boxes() == ["photo"]
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=30), st.integers(1, 9), st.integers(0, 99))

@@ -8,8 +8,7 @@ import pytest
 
 from jrcnn import InputError
 from jrcnn.data import download
-from jrcnn.data.sources import read_records
-from tests.helpers import run_cli, write_voc
+from tests.helpers import read_records, run_cli, write_voc
 
 
 @pytest.fixture

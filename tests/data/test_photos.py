@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from jrcnn import InputError
-from jrcnn.data.photos import load_photo, load_record_photo, measure_photos
+from jrcnn.data.inspection import inspect
+from jrcnn.data.photos import load_photo, load_record_photo
 from tests.helpers import record
 
 GREY = np.arange(24, dtype=np.uint8).reshape(4, 6) * 10
@@ -37,7 +38,7 @@ def test_exif_rotation_applies_unless_the_annotated_size_says_not(tmp_path, name
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(RGB).save(tmp_path / name, exif=exif)
-    [measured] = measure_photos([replace(record([], [], size=annotated), image=tmp_path / name)])
+    [measured] = inspect([replace(record([], [], size=annotated), image=tmp_path / name)])
     assert measured.size == np.rot90(GREY, turns).shape
     assert_array_equal(load_record_photo(measured), np.rot90(RGB, turns))
 

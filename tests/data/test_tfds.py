@@ -3,9 +3,9 @@ import pytest
 import tensorflow_datasets as tfds
 
 from jrcnn import InputError
-from jrcnn.data.photos import load_record_photo, measure_photos
-from jrcnn.data.sources import read_records
-from tests.helpers import write_voc
+from jrcnn.data.inspection import inspect
+from jrcnn.data.photos import load_record_photo
+from tests.helpers import read_records, write_voc
 
 PHOTOS = {
     "a": [("dog", (1, 7, 31, 23), 0), ("cat", (11, 13, 59, 37), 1)],
@@ -72,7 +72,7 @@ def test_prepared_data_gives_the_native_readers_records(tmp_path, monkeypatch):
     monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path / "tfds"))
     expected = read_records(str(native), "trainval")
     for source in ("tfds:voc/2007", "tfds:voc", str(prepared)):
-        found = measure_photos(read_records(source, "2007/trainval"))
+        found = inspect(read_records(source, "2007/trainval"))
         for a, b in zip(found, expected, strict=True):
             assert (a.id, a.names, a.size) == (b.id, b.names, b.size)
             assert a.boxes.tolist() == b.boxes.tolist()

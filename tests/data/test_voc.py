@@ -1,10 +1,9 @@
 import pytest
 
 from jrcnn import InputError
-from jrcnn.data.photos import measure_photos
+from jrcnn.data.inspection import inspect, usable
 from jrcnn.data.records import class_names, labeller
-from jrcnn.data.sources import read_records
-from tests.helpers import record, voc_xml, write_voc
+from tests.helpers import read_records, record, voc_xml, write_voc
 
 OBJECTS = [("cat", (1, 2, 30, 20), 0), ("dog", (11, 12, 13, 14), 1)]
 CLEAN = voc_xml(OBJECTS)
@@ -45,7 +44,7 @@ def ids(source, split):
 )
 def test_annotations_as_people_save_them(folder, text):
     (folder / "Annotations/a.xml").write_bytes(text)
-    [found] = measure_photos(read_records(str(folder), "train"))
+    [found] = inspect(read_records(str(folder), "train"))
     assert found.boxes.tolist() == [[0, 1, 30, 20], [10, 11, 13, 14]]
     assert (found.names, found.difficult.tolist()) == (("cat", "dog"), [False, True])
     assert found.size == (40, 60)
@@ -56,7 +55,7 @@ def test_annotations_as_people_save_them(folder, text):
     [
         ("", "not valid XML"),
         (CLEAN[:80], "not valid XML"),
-        ("<annotations/>", "<annotations>"),
+        ("<page/>", "<page>"),
         (CLEAN.replace(">30<", ">30,5<"), "object 1 has <xmax> '30,5'"),
         (CLEAN.replace(">30<", ">nan<"), "object 1 has <xmax> 'nan'"),
         (CLEAN.replace("dog", " "), "object 2 has no <name>"),
@@ -67,7 +66,7 @@ def test_annotations_as_people_save_them(folder, text):
 def test_a_bad_annotation_is_named_with_its_cause(folder, text, cause):
     (folder / "Annotations/a.xml").write_text(text)
     with pytest.raises(InputError, match=rf"a\.xml.*{cause}"):
-        read_records(str(folder), "train")
+        usable(read_records(str(folder), "train"))
 
 
 def test_letter_case_and_line_ends_in_the_layout(folder):
@@ -77,7 +76,7 @@ def test_letter_case_and_line_ends_in_the_layout(folder):
     (folder / "Annotations/a.xml").rename(folder / "Annotations/a.XML")
     (folder / "Annotations/._a.xml").write_bytes(b"\0")
     (folder / "Annotations").rename(folder / "annotations")
-    assert [r.id for r in measure_photos(read_records(str(folder), "train"))] == ["b", "a"]
+    assert [r.id for r in inspect(read_records(str(folder), "train"))] == ["b", "a"]
     assert ids(folder, "all") == ["a", "b"]
 
 
@@ -99,10 +98,10 @@ def test_what_is_missing_or_ambiguous_is_named(devkit, tmp_path):
     (tmp_path / "ids.txt").write_text("a\nzebra\n")
     for source, split, message in [
         (devkit, "trainval", "2007/trainval"),
-        (devkit, "2012/test", "no split 'test'; it has trainval"),
-        (devkit / "VOC2007", "2012/trainval", "needs VOC2012"),
-        (devkit, tmp_path / "ids.txt", "ids.txt: no annotation.*'zebra'"),
-        (devkit / "VOC2007/JPEGImages", "test", "no Annotations folder"),
+        (devkit, "2012/test", "no split '2012/test'; it has 2007/test"),
+        (devkit / "VOC2007", "2012/trainval", "no split '2012/trainval'"),
+        (devkit, tmp_path / "ids.txt", "ids.txt: .* has no 'zebra'"),
+        (devkit / "VOC2007/JPEGImages", "test", "no VOC XML, COCO JSON or YOLO labels"),
         (devkit / "nowhere", "test", "no such folder"),
     ]:
         with pytest.raises(InputError, match=message):

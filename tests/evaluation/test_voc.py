@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jrcnn import Prediction
-from jrcnn.evaluation.voc import evaluate
+from jrcnn.evaluation.scores import evaluate
 from tests.helpers import record
 from tests.ops.reference import iou
 

@@ -1,7 +1,9 @@
 from functools import cache, partial
+from unittest import mock
 
+import jax
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -52,3 +54,21 @@ def test_all_anchors_that_contain_a_small_box_tie_despite_rounding():
     contains = (anchors[:, :2] <= truth[:, :2]).all(1) & (anchors[:, 2:] >= truth[:, 2:]).all(1)
     assert contains.sum() > 20
     assert_array_equal(eager_and_jitted(rpn_match, anchors, truth).positive, contains)
+
+
+@settings(max_examples=10)
+@given(boxes(16, high=5), boxes(11, high=5), masks(11), JUNK)
+def test_taking_true_boxes_a_few_at_a_time_changes_nothing(candidates, truth, truth_valid, junk):
+    run = partial(
+        rpn_match, candidates, pad_with(junk, truth, truth_valid), truth_valid=truth_valid
+    )
+    with mock.patch("jrcnn.ops.matching.TRUTH_PER_PASS", 3), jax.disable_jit():
+        in_passes = run()
+    assert_array_equal(in_passes, run())
+
+
+def test_a_crowded_photo_needs_no_matrix_of_anchors_by_boxes():
+    anchors, truth = np.zeros((4, 20_000, 4), "f"), np.zeros((4, 2000, 4), "f")
+    compiled = jax.jit(jax.vmap(rpn_match)).lower(anchors, truth).compile()
+    one_matrix = 20_000 * 2000 * 4
+    assert compiled.memory_analysis().temp_size_in_bytes < one_matrix / 2

@@ -1,30 +1,25 @@
 import json
 import shutil
+import signal
 from dataclasses import replace
+from functools import partial
 
 import jax
+import numpy as np
 import pytest
 from filelock import FileLock
 
 import jrcnn
 from jrcnn.data.batches import BatchLoader
+from jrcnn.evaluation.scores import Scores
+from jrcnn.inference.model_file import read_model
+from jrcnn.training import loop
+from jrcnn.training.logs import RunLog
+from jrcnn.training.outputs import open_outputs
 from jrcnn.training.plan import make_plan
-from tests.helpers import DEMO, assert_trees_close, run_cli, write_voc
-
-OBJECTS = [("cat", (5, 5, 30, 30), 0), ("dog", (31, 9, 55, 35), 0)]
-
-
-@pytest.fixture(scope="module")
-def config(tmp_path_factory):
-    photos = {name: OBJECTS[: i % 3] for i, name in enumerate("abcdefghijk")}
-    data = write_voc(
-        tmp_path_factory.mktemp("data"), photos, {"trainval": "abcdef", "test": "ghijk"}
-    )
-    return jrcnn.Config(
-        jrcnn.DataConfig(source=str(data), short_side=40),
-        replace(DEMO.model, score_threshold=0),
-        replace(DEMO.train, steps=7, batch_size=4, log_every=2, eval_every=4, checkpoint_every=2),
-    )
+from jrcnn.training.validation import Validation
+from tests.helpers import assert_trees_close, run_cli, tiny_params
+from tests.training.runs import rows, with_train
 
 
 @pytest.fixture(scope="module")
@@ -42,20 +37,13 @@ def finished(config, tmp_path_factory):
     return workdir, compiled
 
 
-def rows(workdir):
-    return [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
-
-
-def with_train(config, **changes):
-    return replace(config, train=replace(config.train, **changes))
-
-
 def test_what_a_run_leaves(finished):
     workdir, compiled = finished
     assert [row["step"] for row in rows(workdir) if "loss" in row] == [2, 4, 6, 7]
     assert [row["step"] for row in rows(workdir) if "map" in row and row["val_loss"] > 0] == [4, 7]
     assert [path.name for path in (workdir / "checkpoints").iterdir()] == ["7"]
     assert len(list((workdir / "examples").iterdir())) == 5
+    assert (workdir / "best.safetensors").exists()
     assert jrcnn.load(workdir).classes == ("cat", "dog")
     assert sum("step" in name for name in compiled) == 2  # training and validation, once each
 
@@ -66,25 +54,26 @@ def test_eval_defaults_to_the_runs_validation_and_agrees_with_it(finished, capsy
     assert 0 < result["map"] == pytest.approx(rows(finished[0])[-1]["map"])
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(config, finished, tmp_path, monkeypatch):
+def test_ctrl_c_saves_and_the_run_resumes_to_the_same_weights(
+    config, finished, tmp_path, monkeypatch
+):
     def interrupt(log, step, learning_rate):
         write_training(log, step, learning_rate)
-        if step == 4:
-            raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
 
-    write_training = jrcnn.training.logs.RunLog.write_training
+    write_training = RunLog.write_training
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("jrcnn.training.logs.RunLog.write_training", interrupt)
-        jrcnn.train(config, tmp_path)
-    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["2"]
+        patch.setattr(RunLog, "write_training", interrupt)
+        jrcnn.train(with_train(config, checkpoint_every=100), tmp_path)
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["3"]
 
     loaded, load = [], BatchLoader.load
     monkeypatch.setattr(BatchLoader, "load", lambda *a: loaded.append(len(a) == 3) or load(*a))
     resumed = jrcnn.train(config, tmp_path)
-    assert sum(loaded) == 5  # training batches
+    assert sum(loaded) == 4  # training batches
     assert_trees_close(resumed.params, jrcnn.load(finished[0]).params, 0)
     ours, theirs = ([r | {"seconds": 0} for r in rows(w)] for w in (tmp_path, finished[0]))
-    assert ours == theirs
+    assert ours[:1] + ours[2:] == theirs[:1] + theirs[2:]  # step 4's mean is without step 3
     assert sorted(seconds := [row["seconds"] for row in rows(tmp_path)]) == seconds
 
 
@@ -105,31 +94,58 @@ def test_other_work_is_never_overwritten(config, finished, tmp_path):
 
 @pytest.mark.slow
 def test_a_diverging_run_stops_and_saves_no_model(config, tmp_path):
-    with pytest.raises(jrcnn.InputError, match="diverged"):
+    with pytest.raises(jrcnn.InputError, match=r"diverged.*lower train\.learning_rate"):
         jrcnn.train(with_train(config, learning_rate=1e30, max_learning_rate=1e30), tmp_path)
     assert not (tmp_path / "model.safetensors").exists()
     assert not any((tmp_path / "checkpoints").iterdir())
 
 
-def test_what_is_missing_is_reported_before_training(config, tmp_path, capsys):
+@pytest.mark.slow
+def test_one_bad_step_is_skipped_and_its_photos_named(config, tmp_path, monkeypatch, capsys):
+    def load(run, step):
+        batch = real_load(run, step)
+        return batch._replace(images=batch.images * np.float32(np.nan if step == 2 else 1))
+
+    real_load = loop._Run._load
+    monkeypatch.setattr(loop._Run, "_load", load)
+    detector = jrcnn.train(replace(config, data=replace(config.data, val_split="none")), tmp_path)
+    [row] = [row for row in rows(tmp_path) if "skipped" in row]
+    assert row["step"] == 3 and len(row["skipped"]) == 4
+    assert row["skipped"][0].endswith(".jpg") and row["skipped"][0] in capsys.readouterr().err
+    assert np.isfinite([row["loss"] for row in rows(tmp_path) if "loss" in row]).all()
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves(detector.params))
+
+
+def test_the_best_model_is_kept_beside_the_last(config, tmp_path):
+    plan = make_plan(config, num_devices=4)
+    params = tiny_params(plan.model)
+    with open_outputs(tmp_path, plan) as outputs:
+        for step, score in enumerate([0.2, 0.6, 0.4], 1):
+            result = Validation(1.0, Scores({"cat": score}), [])
+            outputs.write_validation(step, result, jax.tree.map(partial(np.add, step), params))
+    best = read_model(tmp_path / "best.safetensors").params
+    assert_trees_close(best, jax.tree.map(partial(np.add, 2), params), 0)
+
+
+def test_what_is_wrong_is_reported_before_training(config, tmp_path, capsys):
     data = shutil.copytree(config.data.source, tmp_path / "data")
-    (data / "JPEGImages/k.jpg").unlink()
+    for name in "ijk":
+        (data / f"JPEGImages/{name}.jpg").unlink()
+    (tmp_path / "cut.safetensors").write_bytes(b"\xff" + bytes(20))
     flags = "train", "--config=bccd", f"--workdir={tmp_path / 'run'}"
+    alone = f"--data={data}", "--config.data.val_split=none"
     for more, message in [
         ([], "--data"),
-        ([f"--data={data}"], "data.val_split: 1 of 5 photos are missing"),
+        ([f"--data={data}"], "data.val_split: 3 of 5 photos cannot be used"),
         ([f"--data={data}", "--config.data.val_split=val"], "no split 'val'"),
-        ([f"--data={data}", "--config.train.batch_size=3"], "multiple of the"),
+        ([*alone, "--config.train.batch_size=3"], "multiple of the 4 devices"),
+        ([*alone, "--config.train.batch_size=4", "--config.train.accumulate=2"], "accumulate (2)"),
+        ([*alone, f"--init={tmp_path}/cut.safetensors"], "cut short"),
+        ([*alone, "--config.train.stps=3"], "perhaps --config.train.steps"),
+        ([*alone, "--config.train.steps=many"], "--config.train.steps"),
+        ([*alone, "--hosts=2"], "--coordinator"),
     ]:
         status, _, error = run_cli(capsys, *flags, *more)
-        assert (status, error.count("\n")) == (1, 1)
+        assert status != 0 and error.count("\n") == 1
         assert message in error
     assert not (tmp_path / "run").exists()
-
-
-def test_limits_are_sized_from_the_data(tmp_path):
-    data = write_voc(tmp_path, {"crowded": OBJECTS * 90}, {"trainval": ["crowded"]})
-    plan = make_plan(jrcnn.Config(jrcnn.DataConfig(str(data), val_split="none")), num_devices=8)
-    assert plan.train_data.load([0]).truth.valid.sum() == 180
-    assert plan.model.config.max_detections == 360
-    assert (plan.batch_size, plan.steps) == (8, 8750)

@@ -18,11 +18,13 @@ SGD = jrcnn.TrainConfig(pretrained="none", loss=replace(DEMO.train.loss, dropout
 BATCH = random_batch([(48, 64), (41, 64), (48, 50), (44, 44)], (48, 64), [3, 0, 1, 2])
 
 
-def change_in_weights(num_devices, precision="float32"):
+def change_in_weights(num_devices, precision="float32", accumulate=1):
     model, optimizer = tiny_model().clone(precision=precision), make_optimizer(SGD, lambda _: 1.0)
     params, parallel = tiny_params(model), DataParallel(jax.devices("cpu")[:num_devices])
     state = parallel.replicate(initial_state(model, SGD, optimizer, params))
-    update = parallel.update(partial(train_step, model, SGD, optimizer))
+    update = parallel.update(
+        partial(train_step, model, replace(SGD, accumulate=accumulate), optimizer)
+    )
     new, losses = update(state, parallel.split(BATCH))
     assert state.trainable["rpn"]["conv"]["kernel"].is_deleted()  # donated
     assert all(x.dtype == np.float32 for x in jax.tree.leaves((new.params, losses)))
@@ -37,6 +39,10 @@ def on_one_device():
 @pytest.mark.parametrize("num_devices", [2, 4])
 def test_the_update_does_not_depend_on_the_number_of_devices(on_one_device, num_devices):
     assert_trees_close(change_in_weights(num_devices), on_one_device, 1e-4)
+
+
+def test_accumulating_gives_the_same_update(on_one_device):
+    assert_trees_close(change_in_weights(2, accumulate=2), on_one_device, 1e-4)
 
 
 @pytest.mark.slow

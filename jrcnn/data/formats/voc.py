@@ -1,16 +1,31 @@
-"""One PASCAL VOC annotation file."""
+"""PASCAL VOC: an XML file for each photo, and lists of ids in `ImageSets/Main`."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
-from jrcnn.data.records import Record
+from jrcnn.data.dataset import Dataset
+from jrcnn.data.folders import File, Folder
+from jrcnn.data.formats.label_files import LabelFiles, Labels, top_level_lists
+from jrcnn.data.records import order_corners
+from jrcnn.data.text import check_size
 from jrcnn.errors import InputError
 
-MAX_BYTES = 32 * 2**20  # about 100,000 objects
 FLAGS = {"": False, "false": False, "no": False, "unspecified": False, "true": True, "yes": True}
+
+
+def open_voc(source: Path, files: Sequence[File], around: Folder, photos: Folder) -> Dataset:
+    lists = [
+        file
+        for file in around.with_suffix(".txt")
+        if file.words[-2:] == ("imagesets", "main") or file.words[-1:] == ("imagesets",)
+    ]
+    labelled = LabelFiles(files, photos, read_annotation)
+    splits = labelled.listed_splits(lists or top_level_lists(around)) or labelled.folder_splits()
+    return labelled.dataset(source, "VOC", splits)
 
 
 def from_voc_pixels(boxes: np.ndarray) -> np.ndarray:
@@ -18,17 +33,23 @@ def from_voc_pixels(boxes: np.ndarray) -> np.ndarray:
     return boxes - np.array([1, 1, 0, 0], boxes.dtype)
 
 
-def read_annotation(path: Path, image_id: str, image: Path) -> Record:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: larger than {MAX_BYTES >> 20} MB; it should describe one photo")
+def to_voc_pixels(boxes: np.ndarray) -> np.ndarray:
+    return boxes + np.array([1, 1, 0, 0], boxes.dtype)
+
+
+def read_annotation(file: File) -> Labels:
+    path = file.path
+    check_size(path, "it should describe one photo, so export as PASCAL VOC")
     try:
-        root = ElementTree.parse(path).getroot()
+        root = ElementTree.fromstring(path.read_bytes().lstrip())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"{path}: not valid XML ({error}); export it again, as UTF-8") from error
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag == "annotations":
+        raise InputError(f"{path}: CVAT's own XML; in CVAT, export as COCO 1.0 or PASCAL VOC 1.1")
     if root.tag != "annotation":
-        raise InputError(f"{path}: starts with <{root.tag}>, not <annotation>; export as VOC XML")
+        raise InputError(f"{path}: starts with <{root.tag:.40}>, not <annotation>; export as VOC")
 
     objects = []
     for number, element in enumerate(root.iterfind("object"), 1):
@@ -37,8 +58,16 @@ def read_annotation(path: Path, image_id: str, image: Path) -> Record:
         except ValueError as error:
             raise InputError(f"{path}: object {number} {error}; mend or delete it") from error
     names, boxes, difficult = zip(*objects, strict=True) if objects else ((), (), ())
-    corners = from_voc_pixels(np.array(boxes, np.float32).reshape(-1, 4))
-    return Record(image_id, image, _size(root), corners, names, np.array(difficult, bool))
+    corners = np.array(boxes, float).reshape(-1, 4)
+    ordered = order_corners(corners)
+    return Labels(
+        boxes=from_voc_pixels(ordered),
+        reversed=bool((ordered != corners).any()),
+        names=names,
+        difficult=np.array(difficult, bool),
+        size=_size(root),
+        photo_names=(root.findtext("filename", ""), root.findtext("path", "")),
+    )
 
 
 def _name(element: ElementTree.Element) -> str:
@@ -51,8 +80,7 @@ def _box(element: ElementTree.Element) -> tuple[float, ...]:
     box = element.find("bndbox")
     if box is None:
         raise ValueError("has no <bndbox>")
-    x1, y1, x2, y2 = (_number(box, tag) for tag in ("xmin", "ymin", "xmax", "ymax"))
-    return min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
+    return tuple(_number(box, tag) for tag in ("xmin", "ymin", "xmax", "ymax"))
 
 
 def _difficult(element: ElementTree.Element) -> bool:

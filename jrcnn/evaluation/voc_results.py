@@ -1,42 +1,49 @@
 """The devkit's result files: one per class, with lines of `id score xmin ymin xmax ymax`."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 import numpy as np
 
+from jrcnn.data.formats.voc import from_voc_pixels, to_voc_pixels
 from jrcnn.data.records import Prediction, Record, class_names
-from jrcnn.data.splits import read_lines
-from jrcnn.data.voc_xml import from_voc_pixels
+from jrcnn.data.text import MAX_DATASET_BYTES, read_lines
 from jrcnn.errors import InputError, some_of
-from jrcnn.evaluation.voc import Metric, Scores, evaluate
+
+NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|%]')
 
 
-def evaluate_result_files(path: Path, records: Sequence[Record], metric: Metric) -> Scores:
-    """Scores a folder of result files, or one. As in the devkit, a class with no file is not."""
-    files = _files_by_class(path, class_names(records))
-    classes = tuple(files)
-    places = {record.id: place for place, record in enumerate(records)}
-    if len(places) < len(records):
-        raise InputError(
-            "ids repeat in this split, so results are ambiguous; score each part alone"
-        )
+def read_voc_results(path: Path, records: Sequence[Record]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Rows of place in `records`, label, score and box; and the classes that have a file."""
+    files, places = _files_by_class(path, class_names(records)), places_by_id(records)
     tables = [_read_table(file, places) for file in files.values()]
     labels = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     table = np.concatenate(tables)
-    boxes, names = from_voc_pixels(table[:, 2:]), np.array(classes, object)[labels]
+    columns = table[:, 0], labels, table[:, 1], from_voc_pixels(table[:, 2:])
+    return np.column_stack(columns), tuple(files)
 
-    by_photo = np.argsort(table[:, 0], kind="stable")
-    ends = np.searchsorted(table[by_photo, 0], np.arange(1, len(records)))
-    predictions = [
-        Prediction(boxes[rows], table[rows, 1], labels[rows], tuple(names[rows]))
-        for rows in np.split(by_photo, ends)
-    ]
-    scored = evaluate(records, predictions, classes, metric).per_class
-    per_class = {name: ap for name, ap in scored.items() if name in files}
-    if not per_class:
-        raise InputError(f"{path}: this split has only difficult boxes of {some_of(classes)}")
-    return Scores(float(np.mean(list(per_class.values()))), per_class)
+
+def voc_result_files(
+    records: Sequence[Record], predictions: Sequence[Prediction], classes: Sequence[str]
+) -> Iterator[tuple[str, str]]:
+    """The name and the text of each file. A class that was never found gets an empty one."""
+    lines: dict[str, list[str]] = {name: [] for name in class_names(records, known=classes)}
+    for record, found in zip(records, predictions, strict=True):
+        boxes = to_voc_pixels(found.boxes.astype(float)).tolist()
+        for name, score, box in zip(found.names, found.scores, boxes, strict=True):
+            lines[name].append(f"{record.id} {score:.9g} {' '.join(f'{x:.3f}' for x in box)}\n")
+    for name, text in lines.items():
+        safe = NOT_IN_FILE_NAMES.sub(lambda found: quote(found[0], safe=""), name)
+        yield f"comp4_det_test_{safe}.txt", "".join(text)
+
+
+def places_by_id(records: Sequence[Record]) -> dict[str, int]:
+    places = {record.id: place for place, record in enumerate(records)}
+    if len(places) < len(records):
+        raise InputError("ids repeat in this split, so results are ambiguous; take each part alone")
+    return places
 
 
 def _files_by_class(path: Path, classes: Sequence[str]) -> dict[str, Path]:
@@ -44,7 +51,8 @@ def _files_by_class(path: Path, classes: Sequence[str]) -> dict[str, Path]:
         raise InputError(f"{path}: no such file or folder; give the folder of result files")
     files: dict[str, Path] = {}
     for file in sorted(path.glob("[!.]*.[tT][xX][tT]")) if path.is_dir() else [path]:
-        fitting = [c for c in classes if f"_{file.stem}".casefold().endswith(f"_{c.casefold()}")]
+        stem = f"_{unquote(file.stem)}".casefold()
+        fitting = [name for name in classes if stem.endswith(f"_{name.casefold()}")]
         # The longest, so that `hot_dog` is not taken for `dog`.
         if fitting and files.setdefault(name := max(fitting, key=len), file) is not file:
             raise InputError(f"{files[name]} and {file.name} both hold {name}; move one away")
@@ -59,7 +67,7 @@ def _files_by_class(path: Path, classes: Sequence[str]) -> dict[str, Path]:
 def _read_table(path: Path, places: dict[str, int]) -> np.ndarray:
     """Rows of the photo's place in the split, the score and the box."""
     rows = []
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, MAX_DATASET_BYTES), 1):
         if not line:
             continue
         image_id, *fields = line.rsplit(maxsplit=5)  # an id may hold spaces

@@ -1,0 +1,33 @@
+"""Parsing a command's flags."""
+
+import io
+import re
+from collections.abc import Sequence
+from contextlib import redirect_stderr
+from typing import Any, TypeVar
+
+import tyro
+
+from jrcnn.errors import UsageError
+
+Flags = TypeVar("Flags")
+
+
+def parse_flags(kind: type[Flags], command: str, argv: Sequence[str], **options: Any) -> Flags:
+    options.setdefault("config", (tyro.conf.FlagCreatePairsOff,))
+    try:
+        with redirect_stderr(io.StringIO()) as box:
+            return tyro.cli(kind, prog=f"jrcnn {command}", args=argv, **options)
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+    raise UsageError(f"{_one_line(box.getvalue())}; see jrcnn {command} --help")
+
+
+def _one_line(box: str) -> str:
+    """The first paragraph of tyro's box, and its guess at the flag that was meant."""
+    box = re.sub(r"\x1b\[[\d;]*m", "", box)
+    text = "\n".join(line.strip("│ ") for line in box.splitlines()[1:])
+    first = " ".join(re.split(r"\n(?:\n|─)", text)[0].split()).rstrip(".")
+    guess = re.search(r"Perhaps you meant:\s+(\S+)", text)
+    return f"{first} (perhaps {guess[1]})" if guess else first

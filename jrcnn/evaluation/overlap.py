@@ -1,0 +1,16 @@
+"""Overlap on the host.
+
+Not `ops.box_iou`: the reference scorers work in float64, and a shape for each photo would compile
+forever.
+"""
+
+import numpy as np
+
+
+def intersections(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The area that each of `[N, 4]` boxes shares with each of `[M, 4]`."""
+    width, height = (
+        np.minimum.outer(a[:, i + 2], b[:, i + 2]) - np.maximum.outer(a[:, i], b[:, i])
+        for i in (0, 1)
+    )
+    return np.maximum(width, 0) * np.maximum(height, 0)

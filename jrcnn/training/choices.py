@@ -1,0 +1,73 @@
+"""Filling in the settings that a config leaves to the data, and to the model it starts from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jrcnn.config import Config, ModelConfig
+from jrcnn.data import fitting
+from jrcnn.data.records import Record
+from jrcnn.data.resizing import Resize
+from jrcnn.inference.model_file import read_settings
+from jrcnn.model.detections import USUAL_MAX_DETECTIONS
+from jrcnn.networks.backbones import BACKBONES
+
+Choices = dict[str, Any]  # by names such as "model.anchor_sizes"
+
+FROM_INIT = ("model.backbone", "model.roi_operator", "model.anchor_ratios")  # its weights need them
+COVERAGE_TOLERANCE = 0.05  # new anchors must match this many more boxes to be worth new weights
+
+
+def choose(
+    config: Config, records: Sequence[Record], num_classes: int, num_devices: int, earlier: Choices
+) -> Choices:
+    """A resumed run keeps its `earlier` choices, whatever has become of devices and photos."""
+    chosen: Choices = {}
+
+    @cache
+    def initial() -> ModelConfig | None:
+        return read_settings(Path(config.train.init).expanduser()) if config.train.init else None
+
+    def decide(name: str, fit: Callable[[], Any], given: object = None) -> None:
+        if given is None:
+            chosen[name] = earlier[name] if name in earlier else fit()
+
+    for name in FROM_INIT if config.train.init else ():
+        decide(name, lambda name=name: getattr(initial(), name.removeprefix("model.")))  # type: ignore[misc]
+    model, train = apply(config, chosen).model, config.train
+    boxes = fitting.resized_boxes(records, Resize.from_config(config.data))
+    limit = max(USUAL_MAX_DETECTIONS, 2 * max(len(record.boxes) for record in records))
+    decide("model.anchor_sizes", lambda: _anchor_sizes(boxes, model, initial()), model.anchor_sizes)
+    decide(
+        "model.min_proposal_size",
+        lambda: fitting.fit_min_proposal_size(boxes),
+        model.min_proposal_size,
+    )
+    decide("model.max_detections", lambda: limit, model.max_detections)
+    schedule = train.steps or train.images
+    decide("train.images", lambda: fitting.fit_schedule(len(records), num_classes), schedule)
+    decide("train.batch_size", lambda: num_devices * train.accumulate, train.batch_size)
+    return {name: tuple(x) if isinstance(x, list) else x for name, x in chosen.items()}
+
+
+def apply(config: Config, chosen: Choices) -> Config:
+    for name, value in chosen.items():
+        section, field = name.split(".")
+        value = tuple(value) if isinstance(value, list) else value
+        config = replace(config, **{section: replace(getattr(config, section), **{field: value})})
+    return config
+
+
+def _anchor_sizes(boxes: np.ndarray, model: ModelConfig, initial: ModelConfig | None) -> tuple:
+    stride = BACKBONES[model.backbone].stride
+
+    def coverage(sizes: Sequence[float]) -> float:
+        return (fitting.best_anchor_iou(boxes, sizes, model.anchor_ratios, stride) >= 0.5).mean()
+
+    fitted, trained = fitting.fit_anchor_sizes(boxes, stride), initial and initial.anchor_sizes
+    is_good_enough = trained and coverage(trained) >= coverage(fitted) - COVERAGE_TOLERANCE
+    return trained if trained and is_good_enough else fitted
