@@ -9,13 +9,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks import commands
+from benchmarks import commands, readers
 from benchmarks.cases import Case, recipe_of
 from benchmarks.models import OURS, PEER, compare_models
 from benchmarks.report import Report
 from benchmarks.timing import Contender, arena, call_apart
 
-PARTS = ("ops", "train", "infer", "convolution", "commands")
+PARTS = ("ops", "train", "infer", "convolution", "commands", "readers")
 CPU_SIZES = ("333x500", "600x800", "800x600", "600x1000", "600x800x4")
 LAYERS = {  # input shape, output channels, whether it trains
     "conv1_1": ((1, 600, 800, 3), 64, False),
@@ -29,7 +29,7 @@ GPU_SIZES = ("600x800", "600x800x16")
 def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add: Callable[..., Any] = parser.add_argument
-    add("--only", nargs="+", choices=PARTS, help="default: all on a CPU, the first three on a GPU")
+    add("--only", nargs="+", choices=PARTS, help="default: five on a CPU, three on a GPU")
     add("--sizes", nargs="+", metavar="HxW[xBATCH]", help="smallest first")
     add("--rounds", type=int, default=3)
     add("--extras", nargs="+", choices=("compile", "onnx"), default=[], help="more peer settings")
@@ -47,14 +47,14 @@ def main() -> None:
     report, on_cpu = Report(about | {"cores": os.cpu_count()}), about["jrcnn"].endswith("cpu")
     if on_cpu != about["peer"].endswith("cpu"):
         raise SystemExit(f"the two sides are on different devices: {about}")
-    parts = flags.only or PARTS[: None if on_cpu else 3]
+    parts = flags.only or PARTS[: 5 if on_cpu else 3]
     if "ops" in parts:
         compare_ops(report, flags.rounds)
     if "convolution" in parts:
         compare_convolutions(report, flags.rounds)
     with TemporaryDirectory() as folder:
         weights = Path(folder, "model.safetensors")
-        if set(parts) - {"ops", "convolution"}:
+        if set(parts) - {"ops", "convolution", "readers"}:
             _write_weights(weights, flags.model)
         for task in (part for part in parts if part in ("train", "infer")):
             sizes = flags.sizes or (CPU_SIZES if on_cpu else GPU_SIZES)
@@ -65,6 +65,8 @@ def main() -> None:
         if "commands" in parts:
             commands.compare_predict(report, _case("600x800", weights, flags.photo), flags.rounds)
             commands.time_help(report, flags.rounds)
+        if "readers" in parts:
+            readers.compare_readers(report, Path(folder), flags.rounds)
     if flags.voc:
         commands.time_pipeline(report, flags.voc, flags.rounds)
     if flags.scoring:

@@ -1,7 +1,7 @@
 """A data set of any format: named splits, each read when it is asked for."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -87,13 +87,8 @@ class Dataset:
         return [by_id[i][0] for i in ids]
 
 
-def photo_key(record: Record) -> Hashable:
-    """The same for two records of one photo. Ids will not do, since splits reuse them."""
-    return record.image if isinstance(record.image, Path) else record.id
-
-
 def each_once(records: Iterable[Record]) -> list[Record]:
-    first: dict[Hashable, Record] = {}
+    first: dict[str, Record] = {}
     for record in records:
-        first.setdefault(photo_key(record), record)
+        first.setdefault(record.photo_name, record)
     return list(first.values())

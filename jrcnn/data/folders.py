@@ -29,6 +29,9 @@ class File(NamedTuple):
     words: Words  # of the folders between the root and the file
     name: str
 
+    def __str__(self) -> str:
+        return f"{self.folder}{os.sep}{self.name}"
+
     @property
     def path(self) -> Path:
         return self.folder / self.name
@@ -89,9 +92,13 @@ class Finder:
 
     def find(self, name: str, near: Words = ()) -> list[File]:
         """The best fits for a name or a path that a file in the folders `near` gives."""
+        if not self.files:
+            return []
         *folders, name = name.replace("\\", "/").split("/")
-        key, words = _key(name), (*near, *(fold(f) for f in folders if f not in ("", ".", "..")))
-        found = next(filter(None, (self._index.get((key, tail)) for tail in _tails(words))), [])
+        key, words = _key(name), (*near, *[fold(f) for f in folders if f not in ("", ".", "..")])
+        for tail in _tails(words):
+            if found := self._index.get((key, tail), []):
+                break
         if len(found) > 1:
             fits = [_fit(file, name, words) for file in found]
             best = max(fits)
@@ -114,6 +121,7 @@ def place(words: Words) -> Words:
     return tuple(w for w in words if w not in LABEL_FOLDERS and w not in PHOTO_FOLDERS)
 
 
+@lru_cache(16)  # a name is looked up among the photos, then among the labels
 def _key(name: str) -> str:
     return SUFFIXES.sub("", fold(name), count=1)
 
@@ -124,6 +132,7 @@ def _tails(words: Words) -> list[Words]:
     return [place(words)[i:] for i in range(len(place(words)) + 1)]
 
 
+@lru_cache(4096)
 def _split(words: Words) -> str | None:
     return without_year(split_of_folder(words) or "") or None
 

@@ -1,5 +1,6 @@
 """Comparing labels with their photos, so that what is wrong shows before a run and not in it."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -63,14 +64,17 @@ def summarize(problems: Iterable[Problem]) -> Iterator[str]:
 def _inspect(record: Record) -> Record:
     if not record.usable:
         return record
-    if isinstance(record.image, Path) and not _is_file(record.image):
-        detail = f"{record.file}: no photo {record.image.name}; add it, or pass --images=FOLDER"
+    if isinstance(record.image, str) and not os.path.isfile(record.image):  # noqa: PTH113
+        detail = (
+            f"{record.file}: no photo {Path(record.image).name}; add it, or pass --images=FOLDER"
+        )
         return record.noting(Problem(record.file, "missing photo, left out", detail, True))
     try:
         size = measure_photo(record)
     except PhotoError as error:
-        file = str(record.image) if isinstance(record.image, Path) else record.id
-        return record.noting(Problem(file, "unreadable photo, left out", str(error), True))
+        return record.noting(
+            Problem(record.photo_name, "unreadable photo, left out", str(error), True)
+        )
     boxes = record.boxes * (size[::-1] * 2) if record.relative else record.boxes
     problems = tuple(_compare(record, boxes, size))
     return replace(record, size=size, boxes=boxes, relative=False).noting(*problems)
@@ -101,10 +105,3 @@ def _has_area(boxes: np.ndarray, size: Shape) -> np.ndarray:
     # A stray click has equal corners, which in VOC's inclusive pixels is a side of 1.
     clipped = rescale_boxes(boxes, size, size)
     return (clipped[:, 2:] - clipped[:, :2] > 1).all(1)
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # a name that no file can have
-        return False

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from jrcnn.data.dataset import Dataset, each_once, photo_key
+from jrcnn.data.dataset import Dataset, each_once
 from jrcnn.data.records import Record
 from jrcnn.errors import InputError, some_of
 
@@ -72,29 +72,29 @@ def _overlap_is_small(train: Sequence, separate: Sequence, train_split: str) -> 
 
 def _without(train: list[Record], name: str, other: list[Record], notes: list[str]) -> list[Record]:
     keys = content_keys([train, other])
-    taken = {keys[photo_key(record)] for record in other}
-    kept = [record for record in train if keys[photo_key(record)] not in taken]
-    if ids := [record.id for record in train if keys[photo_key(record)] in taken]:
+    taken = {keys[record.photo_name] for record in other}
+    kept = [record for record in train if keys[record.photo_name] not in taken]
+    if ids := [record.id for record in train if keys[record.photo_name] in taken]:
         fate = "left out of training" if kept else "so the test split is not a fair one"
         notes.append(f"{len(ids)} photos are in the {name} split too, {fate}: {some_of(ids, 3)}")
     return kept
 
 
-def content_keys(groups: Sequence[Sequence[Record]]) -> dict[Hashable, Hashable]:
-    """For each `photo_key`, a key that a copy of the photo in another group has too.
+def content_keys(groups: Sequence[Sequence[Record]]) -> dict[str, Hashable]:
+    """For each `photo_name`, a key that a copy of the photo in another group has too.
 
     Only photos whose size in bytes turns up in several groups are read.
     """
-    keys: dict[Hashable, Hashable] = {photo_key(r): photo_key(r) for g in groups for r in g}
+    keys: dict[str, Hashable] = {r.photo_name: r.photo_name for g in groups for r in g}
     by_size = defaultdict(list)
     for number, group in enumerate(groups):
-        for path in (record.image for record in group if isinstance(record.image, Path)):
+        for path in (record.image for record in group if isinstance(record.image, str)):
             with suppress(OSError, ValueError):  # inspection names it
-                by_size[path.stat().st_size].append((number, path))
+                by_size[Path(path).stat().st_size].append((number, path))
     for found in by_size.values():
         numbers, paths = map(set, zip(*found, strict=True))
         for path in paths if len(numbers) > 1 and len(paths) > 1 else ():
-            with suppress(OSError), path.open("rb") as file:
+            with suppress(OSError), Path(path).open("rb") as file:
                 keys[path] = hashlib.file_digest(file, "sha256").digest()
     return keys
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from os import SEEK_END, PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -66,7 +65,7 @@ def _is_whole_jpeg(image: Any) -> bool:
 
 
 def _source(record: Record) -> PhotoLike:
-    return record.image if isinstance(record.image, Path) else record.image()
+    return record.image if isinstance(record.image, str) else record.image()
 
 
 @contextmanager

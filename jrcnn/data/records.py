@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from io import BytesIO
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,10 +20,10 @@ class Problem(NamedTuple):
     left_out: bool = False  # the photo cannot be used
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # not frozen, which would triple the time to make one
 class Record:
     id: str
-    image: Path | Callable[[], BytesIO | np.ndarray]
+    image: str | Callable[[], BytesIO | np.ndarray]  # a path, as text: `Path` is slow to make
     size: tuple[int, int] | None  # height, width: as annotated, until the photo is inspected
     boxes: np.ndarray  # [N, 4] float64 x1, y1, x2, y2 in the photo's own pixels
     names: tuple[str, ...]  # [N]
@@ -32,14 +31,19 @@ class Record:
     file: str = ""  # where the labels stand
     problems: tuple[Problem, ...] = ()
     relative: bool = False  # the boxes are fractions of the photo, until it is inspected
-    own_id: int | str | None = None  # the photo's id in a COCO file
+    own_id: float | str | None = None  # the photo's id in a COCO file
     categories: Mapping[Any, str] | None = None  # the data set's own id for each class
     crowd: np.ndarray | None = None  # [N] difficult boxes that hold many objects
     areas: np.ndarray | None = None  # [N] of the objects' outlines
 
     @classmethod
-    def empty(cls, image_id: str, image: Path, file: str, *problems: Problem) -> "Record":
+    def empty(cls, image_id: str, image: str, file: str, *problems: Problem) -> "Record":
         return cls(image_id, image, None, np.zeros((0, 4)), (), np.zeros(0, bool), file, problems)
+
+    @property
+    def photo_name(self) -> str:
+        """The same for two records of one photo. Ids will not do, since splits reuse them."""
+        return self.image if isinstance(self.image, str) else self.id
 
     @property
     def usable(self) -> bool:
@@ -60,8 +64,7 @@ class Prediction(NamedTuple):
 
 def order_corners(boxes: np.ndarray) -> np.ndarray:
     """Tools save a box that was drawn upward or leftward with its corners reversed."""
-    first, second = boxes[:, :2], boxes[:, 2:]
-    return np.concatenate([np.minimum(first, second), np.maximum(first, second)], axis=1)
+    return np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
 
 
 def class_names(records: Iterable[Record], known: Sequence[str] = ()) -> tuple[str, ...]:

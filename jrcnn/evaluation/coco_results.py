@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from jrcnn.data.formats.coco import Id, from_coco_boxes, id_key, read_json, to_coco_boxes
+from jrcnn.data.formats.coco_json import Id, from_coco_boxes, id_key, read_json, to_coco_boxes
 from jrcnn.data.records import Prediction, Record, class_names, labeller
 from jrcnn.errors import InputError, some_of
 

@@ -1,7 +1,10 @@
 """Saving and restoring the training state with Orbax."""
 
+import os
+import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import jax
 import numpy as np
@@ -28,7 +31,7 @@ class Checkpoints:
             max_to_keep=1, cleanup_tmp_directories=True, create=False, multiprocessing_options=alone
         )
         self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
-        self._every, self._saved_at = every, time.monotonic()
+        self._folder, self._every, self._saved_at = folder, every, time.monotonic()
 
     def latest_step(self) -> int:
         return self._manager.latest_step() or 0
@@ -41,7 +44,7 @@ class Checkpoints:
             return self._manager.restore(step, args=ocp.args.StandardRestore(target))
         except Exception as error:  # Orbax and TensorStore raise many kinds, bare `Exception` too
             raise InputError(
-                f"{self._manager.directory / str(step)}: cannot restore the checkpoint "
+                f"{self._folder / str(step)}: cannot restore the checkpoint "
                 f"({str(error)[:200]}); copy it again, or choose another --workdir"
             ) from error
 
@@ -56,6 +59,8 @@ class Checkpoints:
         state = jax.device_get(state)
         if not all(np.isfinite(x).all() for x in jax.tree.leaves(state)):
             raise InputError(f"training diverged at step {step}, which was not saved; {ADVICE}")
+        self.wait()
+        _require_room(self._folder, sum(x.nbytes for x in jax.tree.leaves(state)))
         with reporting_full_disk():
             self._manager.save(step, args=ocp.args.StandardSave(state), force=True)
         self._saved_at = time.monotonic()
@@ -67,3 +72,10 @@ class Checkpoints:
     def close(self) -> None:
         with reporting_full_disk():
             self._manager.close()
+
+
+def _require_room(folder: Path, size: int) -> None:
+    """Reserving sees quotas too. Orbax, failing halfway, would print pages of tracebacks."""
+    if sys.platform == "linux":
+        with TemporaryFile(dir=folder) as file:
+            os.posix_fallocate(file.fileno(), 0, size)

@@ -159,8 +159,9 @@ class _Run:
         losses = jax.device_get(losses)
         photos = []
         if not math.isfinite(losses.total):
-            records = [self.plan.train_data.records[i] for i in self.order.indices(step - 1)]
-            photos = [str(r.image) if isinstance(r.image, Path) else r.id for r in records]
+            photos = [
+                self.plan.train_data.records[i].photo_name for i in self.order.indices(step - 1)
+            ]
         if self.outputs:
             self.outputs.log.count_step(step, losses, skipped=photos)
             if step % self.config.log_every == 0 or step == self.plan.steps:

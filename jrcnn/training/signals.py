@@ -27,5 +27,7 @@ def deferred_signals() -> Iterator[Callable[[], bool]]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler or signal.SIG_DFL)
+    if received and signal.getsignal(received[0]) == signal.SIG_DFL:
+        raise SystemExit(128 + received[0])  # rather than die, and leave other hosts waiting
     if received:
         signal.raise_signal(received[0])

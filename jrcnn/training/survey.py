@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jrcnn.config import Config
-from jrcnn.data.dataset import Dataset, each_once, photo_key
+from jrcnn.data.dataset import Dataset, each_once
 from jrcnn.data.fitting import best_anchor_iou, fit_anchor_sizes, resized_boxes
 from jrcnn.data.inspection import inspect, problems_of, trainable, usable
 from jrcnn.data.partition import content_keys
@@ -29,9 +29,9 @@ def survey(config: Config) -> dict[str, Any]:
     listed = [record for records in splits.values() for record in records]
     every = inspect(each_once([*listed, *(dataset.everything() if dataset.everything else ())]))
     records = [record for record in every if record.usable] or usable(every)
-    by_key = {photo_key(record): record for record in records}
+    by_key = {record.photo_name: record for record in records}
     splits = {
-        name: [by_key[photo_key(r)] for r in each_once(group) if photo_key(r) in by_key]
+        name: [by_key[r.photo_name] for r in each_once(group) if r.photo_name in by_key]
         for name, group in splits.items()
     }
     shared = _shared(splits)
@@ -83,8 +83,8 @@ def _shared(splits: dict[str, list[Record]]) -> list[dict[str, Any]]:
     for a, b in combinations(splits, 2):
         if sorted(map(without_year, (a, b))) in (["train", "trainval"], ["trainval", "val"]):
             continue
-        in_b = {keys[photo_key(record)] for record in splits[b]}
-        if ids := [record.id for record in splits[a] if keys[photo_key(record)] in in_b]:
+        in_b = {keys[record.photo_name] for record in splits[b]}
+        if ids := [record.id for record in splits[a] if keys[record.photo_name] in in_b]:
             shared.append({"splits": [a, b], "count": len(ids), "ids": ids})
     return shared
 

@@ -2,6 +2,7 @@
 
 import json
 from io import BytesIO
+from pathlib import Path
 from zlib import crc32
 
 import numpy as np
@@ -84,7 +85,7 @@ def numbers(records):
     """Each record's number, after checking that it joins that photo with that photo's boxes."""
     found = []
     for record in inspect(records):
-        [number] = [n for n in OBJECTS if photo(n) == record.image.read_bytes()]
+        [number] = [n for n in OBJECTS if photo(n) == Path(record.image).read_bytes()]
         assert (objects(record), record.size) == (OBJECTS[number], SIZE)
         found.append(number)
     return sorted(found)

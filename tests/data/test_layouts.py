@@ -240,7 +240,7 @@ def test_a_tools_own_format_is_named(tmp_path, name, content, message):
 def test_five_real_exports_agree(shared, capsys):
     def by_photo(source):
         records = inspect(open_dataset(str(source), str(shared / "exports/images")).read("all"))
-        return {r.image.name: r for r in records}
+        return {r.image: r for r in records}
 
     expected = by_photo(shared / "exports/coco-cvat.json")
     for name in ("voc", "voc-cvat", "yolo-cvat", "coco-cvat.json", "coco-large-ids.json"):

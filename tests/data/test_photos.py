@@ -38,7 +38,7 @@ def test_exif_rotation_applies_unless_the_annotated_size_says_not(tmp_path, name
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(RGB).save(tmp_path / name, exif=exif)
-    [measured] = inspect([replace(record([], [], size=annotated), image=tmp_path / name)])
+    [measured] = inspect([replace(record([], [], size=annotated), image=str(tmp_path / name))])
     assert measured.size == np.rot90(GREY, turns).shape
     assert_array_equal(load_record_photo(measured), np.rot90(RGB, turns))
 

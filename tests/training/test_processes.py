@@ -41,6 +41,7 @@ def start(config, tmp_path_factory):
     yield start
     for process in started:
         process.kill()
+        process.communicate()
 
 
 def finish(process, status=0):
@@ -100,7 +101,7 @@ def test_sigterm_saves_first_and_a_full_disk_keeps_that(start, uninterrupted, tm
     process = start(tmp_path, "--config.train.checkpoint_every=99")
     wait_for(process, lambda: has_rows(tmp_path))
     process.terminate()
-    assert "the same command resumes" in finish(process, -signal.SIGTERM)
+    assert "the same command resumes" in finish(process, 143)
     assert 0 < (step := saved(tmp_path)) == rows(tmp_path)[-1]["step"] < STEPS
 
     process = start(tmp_path)
@@ -139,7 +140,7 @@ def test_hosts_stop_together_and_any_number_resumes(start, tmp_path):
     wait_for(first, lambda: has_rows(tmp_path))
     second.terminate()
     finish(first, 130)
-    finish(second, -signal.SIGTERM)
+    finish(second, 143)
     assert 0 < (step := saved(tmp_path)) < 300
     for process in on_two_hosts(start, [tmp_path] * 2, *flags, second=["--config.train.seed=1"]):
         assert "train.seed was 0, now 1" in finish(process, 1)

@@ -1,6 +1,9 @@
 import json
 import shutil
 import signal
+import subprocess
+import sys
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +17,7 @@ from jrcnn.data.batches import BatchLoader
 from jrcnn.evaluation.scores import Scores
 from jrcnn.inference.model_file import read_model
 from jrcnn.training import loop
+from jrcnn.training.checkpoints import Checkpoints
 from jrcnn.training.logs import RunLog
 from jrcnn.training.outputs import open_outputs
 from jrcnn.training.plan import make_plan
@@ -114,6 +118,28 @@ def test_one_bad_step_is_skipped_and_its_photos_named(config, tmp_path, monkeypa
     assert row["skipped"][0].endswith(".jpg") and row["skipped"][0] in capsys.readouterr().err
     assert np.isfinite([row["loss"] for row in rows(tmp_path) if "loss" in row]).all()
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(detector.params))
+
+
+@pytest.mark.slow
+def test_a_disk_that_fills_while_saving_keeps_the_last_checkpoint(tmp_path):
+    script = """
+import resource, sys, numpy, pathlib
+from jrcnn.training import checkpoints
+saved = checkpoints.Checkpoints(pathlib.Path(sys.argv[1]), every=1)
+saved.save(1, state := {"weights": numpy.random.rand(2**18)})
+saved.wait()
+checkpoints._require_room = lambda *_: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))
+try:
+    saved.save(2, state)
+    saved.close()
+except OSError as error:
+    print(error.strerror)
+"""
+    run = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
+    assert run.stdout == "File too large\n"
+    with closing(Checkpoints(tmp_path, every=1)) as checkpoints:
+        assert checkpoints.restore({"weights": np.zeros(2**18)})["weights"].all()
+        assert checkpoints.latest_step() == 1
 
 
 def test_the_best_model_is_kept_beside_the_last(config, tmp_path):

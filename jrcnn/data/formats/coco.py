@@ -1,61 +1,38 @@
 """COCO: one JSON file for each split."""
 
-import codecs
-import mmap
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from jrcnn.data.dataset import Dataset
-from jrcnn.data.folders import File, Folder, Words
+from jrcnn.data.folders import File, Folder
+from jrcnn.data.formats.coco_json import (
+    Contents,
+    Image,
+    from_coco_boxes,
+    id_key,
+    lists_images,
+    look_up,
+    read_json,
+)
 from jrcnn.data.records import BAD_LABELS, MAX_BOXES, REVERSED, Problem, Record, order_corners
 from jrcnn.data.splits import split_in, split_of_folder
-from jrcnn.data.text import MAX_DATASET_BYTES, check_size
 from jrcnn.errors import InputError, some_of
 
-Id = int | float | str  # 7, 7.0 and "7" are one id
 NO_BOX = (np.nan,) * 4
-
-
-class Image(msgspec.Struct, gc=False):
-    id: Id
-    file_name: str
-    height: float | None = None
-    width: float | None = None
-
-
-class Annotation(msgspec.Struct, gc=False):
-    image_id: Id
-    category_id: Id | None = None
-    bbox: tuple[float | None, ...] | None = None
-    area: float | None = None
-    iscrowd: bool | None = None
-
-
-class Category(msgspec.Struct, gc=False):
-    id: Id
-    name: str | int
-
-
-class Contents(msgspec.Struct):
-    """What is not declared, such as outlines, is skipped without being built."""
-
-    images: list[Image]
-    categories: list[Category]
-    annotations: list[Annotation] = []
 
 
 def coco_files(files: Sequence[File]) -> list[File]:
     """Those that list images. Beside a release's instances lie its captions and keypoints."""
     instances = [file for file in files if file.name.lower().startswith("instances")]
-    return list(filter(_lists_images, instances)) or list(filter(_lists_images, files))
+    return [f for f in instances if lists_images(f.path)] or [
+        f for f in files if lists_images(f.path)
+    ]
 
 
 def open_coco(source: Path, files: Sequence[File], photos: Folder | None) -> Dataset:
@@ -72,85 +49,102 @@ def open_coco(source: Path, files: Sequence[File], photos: Folder | None) -> Dat
     return Dataset(str(source), "COCO", splits, problems=lambda records: strays)
 
 
-def read_json(path: Path, kind: Any, mend: str) -> Any:
-    try:
-        with _mapped(path) as data:
-            start = len(codecs.BOM_UTF8) if data[:3] == codecs.BOM_UTF8 else 0
-            with memoryview(data)[start:] as text:
-                return msgspec.json.decode(text, type=kind, strict=False)
-    except InputError:
-        raise
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {error}; {mend}") from error
+class Columns(NamedTuple):
+    """A row for each annotation."""
 
-
-def id_key(value: Any) -> Any:
-    return int(value) if isinstance(value, str) and re.fullmatch(r"[0-9]{1,40}", value) else value
-
-
-def from_coco_boxes(boxes: np.ndarray) -> np.ndarray:
-    return np.concatenate([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=1)
-
-
-def to_coco_boxes(boxes: np.ndarray) -> np.ndarray:
-    return np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
+    owners: np.ndarray  # its image's place in the file, or -1
+    names: np.ndarray
+    boxes: np.ndarray
+    areas: np.ndarray
+    crowd: np.ndarray
+    is_bad: np.ndarray
+    is_reversed: np.ndarray
 
 
 def _read_file(file: File, photos: Folder | None, strays: list[Problem]) -> list[Record]:
-    path = str(file.path)
     contents = read_json(file.path, Contents, "export it again as COCO JSON, in UTF-8")
-    images, annotations = contents.images, contents.annotations
-    categories = {c.id: str(c.name).strip() for c in contents.categories}
-    names_by_id = _by_id(
-        path, "category", contents.categories, [str(c.name).strip() for c in contents.categories]
-    )
-    places = _by_id(path, "image", images, range(len(images)))
-
-    owners = np.array([places.get(id_key(a.image_id), -1) for a in annotations], int)
-    if ids := [repr(annotations[i].image_id)[:40] for i in np.flatnonzero(owners < 0)]:
+    columns, path = _columns(str(file), contents), str(file)
+    if ids := [
+        repr(contents.annotations[i].image_id)[:40] for i in np.flatnonzero(columns.owners < 0)
+    ]:
         strays.append(
             Problem(path, "boxes of unknown image ids, left out", f"{path}: {some_of(ids)}")
         )
-    order = np.argsort(owners, kind="stable")
-    ends = np.searchsorted(owners[order], np.arange(len(images) + 1)).tolist()
-    annotations = [annotations[i] for i in order.tolist()]
-    names = tuple([names_by_id.get(id_key(a.category_id), "") for a in annotations])
-    boxes, areas, crowd, is_reversed = _columns(annotations)
-    is_bad = ~(abs(boxes) < 1e9).all(1) | np.array([not name for name in names], bool)
-    bad, reversed_ = (set(owners[order][mask].tolist()) for mask in (is_bad, is_reversed))
-
-    near = (*file.words, *filter(None, [_folder_of_split(file)]))
-    records, ids = [], _record_ids(images)
-    for i, image in enumerate(images):
-        rows, where = slice(ends[i], ends[i + 1]), f"{path}, image {image.file_name:.200}"
-        photo, cause = _photo(image.file_name, near, file.folder, photos)
-        if i in bad:
-            cause = "each annotation needs a listed category_id, and a bbox of 4 numbers"
-        if rows.stop - rows.start > MAX_BOXES:
-            cause = f"more than {MAX_BOXES:,} boxes; cut the photo into tiles"
-        if cause:
-            problem = Problem(where, BAD_LABELS, f"{where}: {cause}", left_out=True)
-            records.append(Record.empty(ids[i], photo, where, problem))
-            continue
-        problems = (Problem(where, REVERSED),) if i in reversed_ else ()
-        labels = boxes[rows], names[rows], crowd[rows], where, problems
-        own = False, image.id, categories, crowd[rows], areas[rows]
-        records.append(Record(ids[i], photo, _size(image), *labels, *own))
-    if repeated := [p for p, n in Counter(str(r.image) for r in records).items() if n > 1]:
+    records = list(_records(file, contents, columns, photos))
+    if repeated := [photo for photo, n in Counter(r.image for r in records).items() if n > 1]:
         raise InputError(f"{path}: several image ids for {some_of(repeated)}; keep one of each")
     return records
 
 
-def _columns(annotations: Sequence[Annotation]) -> tuple[np.ndarray, ...]:
-    """Boxes, areas, whether each is a crowd, and whether its corners were reversed."""
+def _columns(path: str, contents: Contents) -> Columns:
+    rows, names = contents.annotations, [str(c.name).strip() for c in contents.categories]
+    places = _by_id(path, "image", contents.images, range(len(contents.images)))
+    names_by_id = _by_id(path, "category", contents.categories, names)
+    labels = look_up({key: i for i, key in enumerate(names_by_id)}, [a.category_id for a in rows])
+    names = [*names_by_id.values(), ""]
+
     # A fifth number is a rotation, which these boxes cannot hold.
-    given = [a.bbox if a.bbox and len(a.bbox) == 4 else NO_BOX for a in annotations]
-    boxes = np.array(given, float).reshape(-1, 4)
+    given = [a.bbox if a.bbox and len(a.bbox) == 4 else NO_BOX for a in rows]
+    boxes = np.fromiter(chain.from_iterable(given), float, 4 * len(rows)).reshape(-1, 4)
     boxes[~(abs(boxes) < 1e9)] = np.nan
-    areas = np.array([a.area for a in annotations], float)
-    areas = np.where(areas >= 0, areas, abs(boxes[:, 2] * boxes[:, 3]))
-    crowd = np.array([bool(a.iscrowd) for a in annotations], bool)
-    return order_corners(from_coco_boxes(boxes)), areas, crowd, (boxes[:, 2:] < 0).any(1)
+    areas = np.fromiter([a.area for a in rows], float, len(rows))
+    return Columns(
+        owners=look_up(places, [a.image_id for a in rows]),
+        names=np.array(names, object)[labels],
+        boxes=order_corners(from_coco_boxes(boxes)),
+        areas=np.where(areas >= 0, areas, abs(boxes[:, 2] * boxes[:, 3])),
+        crowd=np.fromiter([a.iscrowd for a in rows], bool, len(rows)),
+        is_bad=np.isnan(boxes @ np.ones(4)) | (np.array(names) == "")[labels],
+        is_reversed=(boxes[:, 2] < 0) | (boxes[:, 3] < 0),
+    )
+
+
+def _records(
+    file: File, contents: Contents, columns: Columns, photos: Folder | None
+) -> Iterator[Record]:
+    images, owners = contents.images, columns.owners
+    bad, reversed_ = (set(owners[mask].tolist()) for mask in (columns.is_bad, columns.is_reversed))
+    order = np.argsort(owners, kind="stable")
+    ends = np.searchsorted(owners[order], np.arange(len(images) + 1)).tolist()
+    boxes, areas, crowd = (x.take(order, 0) for x in (columns.boxes, columns.areas, columns.crowd))
+    names = tuple(columns.names[order].tolist())
+    categories = {category.id: str(category.name).strip() for category in contents.categories}
+    near, path, folder = (
+        (*file.words, *filter(None, [_folder_of_split(file)])),
+        str(file),
+        str(file.folder),
+    )
+
+    for i, (image, image_id) in enumerate(zip(images, _record_ids(images), strict=True)):
+        rows, where = slice(ends[i], ends[i + 1]), f"{path}, image {image.file_name:.200}"
+        found = photos.photos.find_in_split(image.file_name, near) if photos else []
+        photo = str(found[0]) if len(found) == 1 else f"{folder}/{image.file_name}"
+        if cause := _fault(found, i in bad, ends[i + 1] - ends[i]):
+            problem = Problem(where, BAD_LABELS, f"{where}: {cause}", left_out=True)
+            yield Record.empty(image_id, photo, where, problem)
+            continue
+        yield Record(
+            id=image_id,
+            image=photo,
+            size=_size(image),
+            boxes=boxes[rows],
+            names=names[rows],
+            difficult=(is_crowd := crowd[rows]),
+            file=where,
+            problems=(Problem(where, REVERSED),) if i in reversed_ else (),
+            own_id=image.id,
+            categories=categories,
+            crowd=is_crowd,
+            areas=areas[rows],
+        )
+
+
+def _fault(photos: list[File], has_bad_annotation: bool, count: int) -> str | None:
+    if len(photos) > 1:
+        return f"could be {some_of(photos)}; move one away"
+    if has_bad_annotation:
+        return "each annotation needs a listed category_id, and a bbox of 4 numbers"
+    return f"more than {MAX_BOXES:,} boxes; cut the photo into tiles" if count > MAX_BOXES else None
 
 
 def _by_id(path: str, kind: str, items: Sequence[Any], values: Sequence[Any]) -> dict[Any, Any]:
@@ -159,14 +153,6 @@ def _by_id(path: str, kind: str, items: Sequence[Any], values: Sequence[Any]) ->
         if found.setdefault(id_key(item.id), value) != value:
             raise InputError(f"{path}: {kind} id {item.id!r:.40} stands twice; make ids unique")
     return found
-
-
-def _photo(name: str, near: Words, folder: Path, photos: Folder | None) -> tuple[Path, str]:
-    """Its path, whether or not it is there, and why it cannot be used."""
-    found = photos.photos.find_in_split(name, near) if photos else []
-    if len(found) > 1:
-        return folder / name, f"could be {some_of([f.path for f in found])}; move one away"
-    return found[0].path if found else folder / name, ""
 
 
 def _record_ids(images: Sequence[Image]) -> list[str]:
@@ -193,19 +179,3 @@ def _folder_of_split(file: File) -> str | None:
         return None
     year, _, name = _split_name(file).rpartition("/")
     return name + year
-
-
-def _lists_images(file: File) -> bool:
-    with _mapped(file.path) as data:
-        is_object = data[:1000].removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
-        return is_object and data.find(b'"images"') >= 0
-
-
-@contextmanager
-def _mapped(path: Path) -> Iterator[Any]:
-    check_size(path, "split it into several files", MAX_DATASET_BYTES)
-    if not path.stat().st_size:
-        yield b""
-        return
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        yield data

@@ -91,36 +91,36 @@ class LabelFiles:
         cause = f"could be {some_of([f.path for f in found])}" if found else "has no label file"
         detail = f"{listing}: {line[:200]!r} {cause}; mend the line, or the files"
         problem = Problem(str(listing), "listed without labels, left out", detail, True)
-        return Record.empty(line, listing / line.lstrip("/"), str(listing), problem)
+        return Record.empty(line, f"{listing}: {line}", str(listing), problem)
 
     def _make_record(self, file: File) -> Record:
-        path, is_unique = file.path, self._stems[_stem_in_split(file)] == 1
+        path, is_unique = str(file), self._stems[_stem_in_split(file)] == 1
         image_id = file.stem if is_unique else "/".join((*_own_folders(file), file.stem))
         if file in self._backgrounds:
-            problem = Problem(str(path), "no label file, taken as having no objects")
-            return Record.empty(image_id, path, str(path), problem)
+            problem = Problem(path, "no label file, taken as having no objects")
+            return Record.empty(image_id, path, path, problem)
         try:
             labels = self._read(file)
             if len(labels.names) > MAX_BOXES:
                 raise InputError(f"{path}: more than {MAX_BOXES:,} boxes; cut the photo into tiles")
             photo = self._photo(file, labels.photo_names)
         except (InputError, OSError) as error:
-            problem = Problem(str(path), BAD_LABELS, str(error), left_out=True)
-            return Record.empty(image_id, path, str(path), problem)
+            problem = Problem(path, BAD_LABELS, str(error), left_out=True)
+            return Record.empty(image_id, path, path, problem)
         return Record(
             id=image_id,
-            image=photo or path.with_suffix(".jpg"),  # scoring result files needs no photo
+            image=photo or f"{path[:-4]}.jpg",  # scoring result files needs no photo
             size=labels.size,
             boxes=labels.boxes,
             names=labels.names,
             difficult=labels.difficult,
-            file=str(path),
-            problems=(Problem(str(path), REVERSED),) if labels.reversed else (),
+            file=path,
+            problems=(Problem(path, REVERSED),) if labels.reversed else (),
             relative=labels.relative,
             categories=labels.categories,
         )
 
-    def _photo(self, file: File, names: Sequence[str]) -> Path | None:
+    def _photo(self, file: File, names: Sequence[str]) -> str | None:
         """The photo of the same name, or else one that the file names and no other file owns."""
         for name in (file.name, *filter(None, map(str.strip, names))):
             found = self._photos.photos.find_in_split(name, file.words)
@@ -131,7 +131,7 @@ class LabelFiles:
                 choices = some_of([photo.path for photo in found])
                 raise InputError(f"{file.path}: its photo could be {choices}; move one away")
             if found:
-                return found[0].path
+                return str(found[0])
         return None
 
     def _may_own(self, file: File, photo: File) -> bool:
@@ -141,8 +141,7 @@ class LabelFiles:
     def _unlabelled(self, records: Sequence[Record]) -> list[Problem]:
         photos = [p for p in self._photos.photos.files if not self.files.find(p.name, p.words)]
         used = {record.image for record in records} if photos else set()
-        paths = [photo.path for photo in photos if photo.path not in used]
-        return [Problem(str(path), "no label file, left out") for path in paths]
+        return [Problem(p, "no label file, left out") for p in map(str, photos) if p not in used]
 
 
 def top_level_lists(folder: Folder) -> list[File]:

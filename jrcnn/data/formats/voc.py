@@ -14,6 +14,7 @@ from jrcnn.data.records import order_corners
 from jrcnn.data.text import check_size
 from jrcnn.errors import InputError
 
+ORIGIN = np.array([1.0, 1, 0, 0])
 FLAGS = {"": False, "false": False, "no": False, "unspecified": False, "true": True, "yes": True}
 
 
@@ -30,11 +31,11 @@ def open_voc(source: Path, files: Sequence[File], around: Folder, photos: Folder
 
 def from_voc_pixels(boxes: np.ndarray) -> np.ndarray:
     """1-based inclusive pixels become continuous boxes, whose IoU is the devkit's "+1" IoU."""
-    return boxes - np.array([1, 1, 0, 0], boxes.dtype)
+    return boxes - ORIGIN
 
 
 def to_voc_pixels(boxes: np.ndarray) -> np.ndarray:
-    return boxes + np.array([1, 1, 0, 0], boxes.dtype)
+    return boxes + ORIGIN
 
 
 def read_annotation(file: File) -> Labels:
@@ -45,24 +46,23 @@ def read_annotation(file: File) -> Labels:
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"{path}: not valid XML ({error}); export it again, as UTF-8") from error
     for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
+        if not element.tag.islower() or "}" in element.tag:
+            element.tag = element.tag.rpartition("}")[2].lower()
     if root.tag == "annotations":
         raise InputError(f"{path}: CVAT's own XML; in CVAT, export as COCO 1.0 or PASCAL VOC 1.1")
     if root.tag != "annotation":
         raise InputError(f"{path}: starts with <{root.tag:.40}>, not <annotation>; export as VOC")
 
     objects = []
-    for number, element in enumerate(root.iterfind("object"), 1):
+    for number, element in enumerate(root.findall("object"), 1):
         try:
             objects.append((_name(element), _box(element), _difficult(element)))
         except ValueError as error:
             raise InputError(f"{path}: object {number} {error}; mend or delete it") from error
     names, boxes, difficult = zip(*objects, strict=True) if objects else ((), (), ())
-    corners = np.array(boxes, float).reshape(-1, 4)
-    ordered = order_corners(corners)
     return Labels(
-        boxes=from_voc_pixels(ordered),
-        reversed=bool((ordered != corners).any()),
+        boxes=from_voc_pixels(order_corners(np.array(boxes, float))),
+        reversed=any(x1 > x2 or y1 > y2 for x1, y1, x2, y2 in boxes),
         names=names,
         difficult=np.array(difficult, bool),
         size=_size(root),
@@ -76,11 +76,11 @@ def _name(element: ElementTree.Element) -> str:
     raise ValueError("has no <name>")
 
 
-def _box(element: ElementTree.Element) -> tuple[float, ...]:
+def _box(element: ElementTree.Element) -> list[float]:
     box = element.find("bndbox")
     if box is None:
         raise ValueError("has no <bndbox>")
-    return tuple(_number(box, tag) for tag in ("xmin", "ymin", "xmax", "ymax"))
+    return [_number(box, tag) for tag in ("xmin", "ymin", "xmax", "ymax")]
 
 
 def _difficult(element: ElementTree.Element) -> bool:
@@ -90,7 +90,8 @@ def _difficult(element: ElementTree.Element) -> bool:
 
 def _size(root: ElementTree.Element) -> tuple[int, int] | None:
     try:
-        return round(_number(root, "size/height")), round(_number(root, "size/width"))
+        [size] = root.findall("size")
+        return round(_number(size, "height")), round(_number(size, "width"))
     except ValueError:
         return None  # it is only a hint: the photo knows its size
 
