@@ -34,7 +34,13 @@ def roi_pool(
     """
     features = jnp.asarray(features)
     rows, columns = map(_bins, spans(features, boxes, output_size, spatial_scale, extent))
-    return _pool(features, rows, columns)
+    if features.dtype != jnp.bfloat16:
+        return _pool(features, rows, columns)
+    # A CPU widens bfloat16 for each comparison; doing it once is five times faster, and as exact.
+    return lax.platform_dependent(
+        cpu=lambda: _pool(features.astype(jnp.float32), rows, columns).astype(features.dtype),
+        default=lambda: _pool(features, rows, columns),
+    )
 
 
 def _bins(span: Span) -> Bins:
