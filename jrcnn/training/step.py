@@ -16,6 +16,8 @@ from jrcnn.model.parameters import merge_params, split_params
 from jrcnn.padded import Batch
 from jrcnn.training.parallel import device_index, mean_over_devices
 
+MAX_CHECKED_SIZE = 2**20
+
 
 class TrainState(NamedTuple):
     step: Array
@@ -54,24 +56,23 @@ def train_step(
 
     gradient = partial(jax.grad(objective, has_aux=True), state.trainable)
     gradients, losses = mean_over_devices(_mean_over_parts(gradient, batch, config.accumulate))
-    finite = all_finite((gradients, losses))
-    updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.trainable)
-    trainable = optax.apply_updates(state.trainable, updates)
-
-    def choose(new: Array, old: Array) -> Array:
-        # Counters go on, so that the schedule keeps time with the steps.
-        return jnp.where(finite, new, old) if jnp.issubdtype(new.dtype, jnp.floating) else new
-
-    trainable, optimizer_state = jax.tree.map(
-        choose, (trainable, optimizer_state), (state.trainable, state.optimizer)
-    )
+    finite = _looks_finite((gradients, losses))
+    # The optimizer sees a zero gradient: putting back its old state would need a copy of that.
+    kept = partial(jax.tree.map, lambda x: jnp.where(finite, x, 0))
+    updates, optimizer_state = optimizer.update(kept(gradients), state.optimizer, state.trainable)
+    trainable = optax.apply_updates(state.trainable, kept(updates))
     losses = jax.tree.map(lambda x: jnp.where(finite, x, jnp.nan), losses)
     return TrainState(state.step + 1, trainable, state.frozen, optimizer_state), losses
 
 
-def all_finite(tree: Any) -> Array:
-    # A sum is not finite if any term is not, and is the fastest pass over 400 MB.
-    return jnp.isfinite(jnp.stack([x.sum(dtype=jnp.float32) for x in jax.tree.leaves(tree)])).all()
+def _looks_finite(tree: Any) -> Array:
+    """Reads only the small arrays, or fc6's gradient would be held through the backward pass.
+
+    A NaN in a large kernel's gradient comes from its layer's input, and so reaches the output
+    layers' kernels too, or from its output's gradient, and so reaches its bias.
+    """
+    small = [x for x in jax.tree.leaves(tree) if x.size <= MAX_CHECKED_SIZE]
+    return jnp.isfinite(jnp.stack([x.sum(dtype=jnp.float32) for x in small])).all()
 
 
 def _mean_over_parts(function: Callable[[Batch, Any], Any], batch: Batch, count: int) -> Any:
