@@ -1,5 +1,6 @@
 """The `jrcnn` command. Each subcommand is a module with a `main(argv)`."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if command in ("-h", "--help"):
         print(HELP, *(f"  {name:10}{text}" for name, text in COMMANDS.items()), sep="\n")
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):  # any name must print, in any locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if command not in COMMANDS:
             raise UsageError(f"no command {command!r}; give one of {', '.join(COMMANDS)}")

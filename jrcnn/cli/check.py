@@ -45,7 +45,7 @@ def main(argv: Sequence[str]) -> None:
             *_contents(found),
             *_problems(found["problems"], None if flags.all else FILES_SHOWN),
         ]
-        print("\n".join(lines).encode(errors="backslashreplace").decode())
+        print(*lines, sep="\n")
 
 
 def _contents(found: dict[str, Any]) -> Iterator[str]:

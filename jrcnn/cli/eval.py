@@ -34,7 +34,7 @@ class Flags:
     detections: Path | None = None
     """Instead of a model: a COCO results file, or a folder of VOC result files."""
     data: str | None = None
-    """The data set. For a work directory, the default is its run's."""
+    """The data set. For a model in a work directory, the default is its run's."""
     images: str | None = None
     """The folder of photos, if they are not with the labels."""
     split: str | None = None
@@ -72,9 +72,10 @@ def main(argv: Sequence[str]) -> None:
 
 
 def _data_and_split(flags: Flags) -> tuple[DataConfig, str | None]:
-    """The run's own, if the model is a run and the data is that run's."""
-    if flags.model and (flags.model / RUN_FILE).exists():
-        run = DataConfig(**read_run(flags.model)["data"])
+    """The run's own, if the model is a run's and the data is that run's."""
+    workdir = flags.model and (flags.model.parent if flags.model.is_file() else flags.model)
+    if workdir and (workdir / RUN_FILE).exists():
+        run = DataConfig(**read_run(workdir)["data"])
         if flags.data is None or absolute(flags.data) == run.source:
             return replace(run, images=flags.images or run.images), flags.split or run.val_split
     if flags.data is None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jrcnn.data.records import Problem, Record
@@ -28,6 +28,9 @@ class Dataset:
     @property
     def split_names(self) -> list[str]:
         return [name for name in self.splits if not PER_CLASS.fullmatch(name)]
+
+    def noting(self, problems: list[Problem]) -> "Dataset":
+        return replace(self, problems=lambda records: self.problems(records) + problems)
 
     def has(self, name: str) -> bool:
         return bool(self.named(name))

@@ -94,8 +94,8 @@ class Finder:
         """The best fits for a name or a path that a file in the folders `near` gives."""
         if not self.files:
             return []
-        *folders, name = name.replace("\\", "/").split("/")
-        key, words = _key(name), (*near, *[fold(f) for f in folders if f not in ("", ".", "..")])
+        folders, name = _parse(name)
+        key, words = _key(name), near + folders
         for tail in _tails(words):
             if found := self._index.get((key, tail), []):
                 break
@@ -107,7 +107,7 @@ class Finder:
 
     def find_in_split(self, name: str, near: Words) -> list[File]:
         """Like `find`, but a file in another split's folder is another file of the same name."""
-        split = _split(near)
+        split = _split(_parse(name)[0]) or _split(near)
         return [f for f in self.find(name, near) if not split or _split(f.words) in (None, split)]
 
 
@@ -119,6 +119,12 @@ def fold(name: str) -> str:
 def place(words: Words) -> Words:
     """What a photo's path and its labels' path have in common."""
     return tuple(w for w in words if w not in LABEL_FOLDERS and w not in PHOTO_FOLDERS)
+
+
+def _parse(path: str) -> tuple[Words, str]:
+    """A path from any system, as its folders and its name."""
+    *folders, name = path.replace("\\", "/").split("/")
+    return tuple([fold(f) for f in folders if f not in ("", ".", "..")]), name
 
 
 @lru_cache(16)  # a name is looked up among the photos, then among the labels

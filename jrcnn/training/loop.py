@@ -47,12 +47,13 @@ def train(config: Config, workdir: str | PathLike) -> Detector:
     workdir = Path(workdir).expanduser()
     try:
         plan = _agreed_plan(config, workdir)
-        with deferred_signals() as signalled, ExitStack() as stack:
+        with ExitStack() as stack:
             with hosts.together():
                 first = hosts.is_first()
                 outputs = stack.enter_context(open_outputs(workdir, plan)) if first else None
-            run = _Run(plan, outputs, signalled)
-            finished = run.finish()
+            run = _Run(plan, outputs)
+            with deferred_signals() as run.signalled:
+                finished = run.finish()
     except OSError as error:
         if error.errno not in NO_ROOM:
             raise
@@ -83,8 +84,9 @@ def _agreed_plan(config: Config, workdir: Path) -> Plan:
 class _Run:
     """Every host takes the same steps. Only the first has `outputs`."""
 
-    def __init__(self, plan: Plan, outputs: Outputs | None, signalled: Callable[[], bool]) -> None:
-        self.plan, self.outputs, self.signalled = plan, outputs, signalled
+    def __init__(self, plan: Plan, outputs: Outputs | None) -> None:
+        self.plan, self.outputs = plan, outputs
+        self.signalled: Callable[[], bool] = lambda: False
         self.config, self.parallel = plan.config.train, DataParallel(count=plan.num_devices)
         self.schedule = make_schedule(self.config, steps=plan.steps, batch_size=plan.batch_size)
         self.optimizer = make_optimizer(self.config, self.schedule)
@@ -175,6 +177,7 @@ class _Run:
             self.outputs.checkpoints.save(step, self.state)
             if stopping:
                 say(f"saving step {step}; the same command resumes from it")
+                self.outputs.checkpoints.wait()
 
     def _must_stop(self, count: int) -> bool:
         polls = jax.process_count() == 1 or count % STEPS_BETWEEN_POLLS == 0

@@ -77,6 +77,9 @@ WITH_SPLITS = {
     "COCO, stale paths": coco_splits(
         "pets_{split}.JSON", "{split}/{name}.jpg", "C:\\me\\{split}\\{name}.JPG"
     ),
+    "COCO, split anew": coco_splits("{split}.json", "{split}/{name}.jpg")
+    | {"train.json": coco({1: "val/a.jpg", 2: "train/b.jpg"}), "val.json": coco({3: "train/a.jpg"})}
+    | {"val/a.jpg": 1, "train/a.jpg": 3},
     "Ultralytics": ULTRALYTICS
     | {
         "pets.yaml": "path: ../datasets/pets\ntrain: images/train\nval: [images/val]\ntest:\n"
@@ -148,7 +151,8 @@ def test_layouts_with_splits(tmp_path, layout):
     dataset = open_dataset(str(write(tmp_path, WITH_SPLITS[layout])))
     assert (numbers(dataset.read("train")), numbers(dataset.read("valid"))) == ([1, 2], [3])
     assert not dataset.has("test")
-    assert read_all(tmp_path)[1] == {}
+    lost = {"a split that is not there": [f"{tmp_path}/data.yaml: test"]}
+    assert read_all(tmp_path)[1] == (lost if layout == "Roboflow YOLO" else {})
 
 
 @pytest.mark.parametrize("layout", WITHOUT_SPLITS)

@@ -107,7 +107,7 @@ def test_yolo_keypoints_and_names_that_yaml_would_convert(tmp_path):
     ("text", "cause"),
     [
         ("\n0 32 20 10 10", "line 2: write coordinates as fractions"),
-        ("2 .5 .5 .1 .1", "class number from 0 to 1"),
+        ("2 .5 .5 .1 .1", "class number, one of 0, 1"),
         ("0 0,5 0,5 0,1 0,1", "write `class x y width height`"),
         ("0 .5 nan .1 .1", "fractions"),
         ("0 .5 .5 .1 .1\n" * (MAX_BOXES + 1), "more than 20,000 boxes"),
@@ -160,6 +160,13 @@ def test_two_photos_of_one_name_need_a_filename(tmp_path):
     assert "its photo could be" in read_all(write(tmp_path, {"a.xml": xml(1)}))[1][BAD_LABELS][0]
 
 
+def test_two_label_files_for_one_photo_are_not_chosen_between(tmp_path):
+    records, problems = read_all(
+        write(tmp_path, {"x/a.xml": xml(1), "y/a.xml": xml(2), "a.jpg": 1})
+    )
+    assert not records and "a.jpg is labelled by" in problems[BAD_LABELS][0]
+
+
 def exif(orientation):
     tags = Image.Exif()
     tags[0x0112] = orientation
@@ -168,7 +175,8 @@ def exif(orientation):
 
 @pytest.mark.filterwarnings("ignore:::PIL")
 @pytest.mark.parametrize(
-    "labels", [{"a.xml": xml(3)}, {"x.json": coco({3: "a.jpg"})}, {"a.txt": yolo(3)}]
+    "labels",
+    [{"a.xml": xml(3)}, {"x.json": coco({3: "a.jpg"})}, {"a.txt": yolo(3), "classes.txt": "a\nb"}],
 )
 @pytest.mark.parametrize(
     ("format", "mode", "turns", "tags"),

@@ -28,11 +28,9 @@ NO_BOX = (np.nan,) * 4
 
 
 def coco_files(files: Sequence[File]) -> list[File]:
-    """Those that list images. Beside a release's instances lie its captions and keypoints."""
+    """Beside a release's instances lie its captions and keypoints, which list images too."""
     instances = [file for file in files if file.name.lower().startswith("instances")]
-    return [f for f in instances if lists_images(f.path)] or [
-        f for f in files if lists_images(f.path)
-    ]
+    return instances or [f for f in files if ".coco." in f.name.lower() or lists_images(f.path)]
 
 
 def open_coco(source: Path, files: Sequence[File], photos: Folder | None) -> Dataset:
@@ -62,7 +60,9 @@ class Columns(NamedTuple):
 
 
 def _read_file(file: File, photos: Folder | None, strays: list[Problem]) -> list[Record]:
-    contents = read_json(file.path, Contents, "export it again as COCO JSON, in UTF-8")
+    contents = read_json(
+        file.path, Contents, "export it again as COCO JSON, in UTF-8 and without NaN"
+    )
     columns, path = _columns(str(file), contents), str(file)
     if ids := [
         repr(contents.annotations[i].image_id)[:40] for i in np.flatnonzero(columns.owners < 0)

@@ -136,6 +136,10 @@ class LabelFiles:
 
     def _may_own(self, file: File, photo: File) -> bool:
         owners = self.files.find(photo.name, photo.words)
+        if len(owners) > 1 and file in owners:
+            rivals = [o for o in owners if split_of_folder(o.words) == split_of_folder(file.words)]
+            if len(rivals) > 1:
+                raise InputError(f"{photo} is labelled by {some_of(rivals)}; move all but one away")
         return not owners or file in owners
 
     def _unlabelled(self, records: Sequence[Record]) -> list[Problem]:

@@ -1,7 +1,6 @@
 """Telling which format a folder or a file holds."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from jrcnn.data.dataset import Dataset
@@ -98,7 +97,7 @@ def _noting_other_formats(dataset: Dataset, found: dict[str, list[File]]) -> Dat
         for name, files in found.items()
         if files and name != dataset.format and (name != "YOLO" or _looks_like_yolo(files))
     ]
-    return replace(dataset, problems=lambda records: dataset.problems(records) + unread)
+    return dataset.noting(unread)
 
 
 def _no_labels(source: Path, around: Folder) -> InputError:

@@ -10,11 +10,11 @@ import numpy as np
 from jrcnn.data.dataset import Dataset, Splits
 from jrcnn.data.folders import File, Finder, Folder, Words, fold, place
 from jrcnn.data.formats.label_files import LabelFiles, Labels, top_level_lists
-from jrcnn.data.formats.yolo_yaml import DataYaml
-from jrcnn.data.records import Record, order_corners
+from jrcnn.data.formats.yolo_yaml import MAX_CLASSES, DataYaml
+from jrcnn.data.records import Problem, Record, order_corners
 from jrcnn.data.splits import SPLIT_WORD
 from jrcnn.data.text import read_lines
-from jrcnn.errors import InputError
+from jrcnn.errors import InputError, some_of
 
 CLASS_LISTS = re.compile(r"(_?classes|labels|class_list)\.txt|.*\.names|_darknet\.labels")
 NOT_LABELS = re.compile(r"readme.*|licen[sc]e.*|requirements|labelmap|notes")
@@ -45,7 +45,9 @@ def open_yolo(
             return yaml.names if yaml else None
         # labelImg leaves a list in each folder, and they need not agree.
         nearest = max(lists, key=lambda f: (len(set(f.words) & set(words)), -len(f.words)))
-        return dict(enumerate(filter(None, read_lines(nearest.path))))
+        if names := list(filter(None, read_lines(nearest.path))):
+            return dict(enumerate(names))
+        raise InputError(f"{nearest}: empty; list the classes in it, one a line")
 
     def read(file: File) -> Labels:
         return read_labels(file.path, classes_near(file.words), bool(yaml and yaml.keypoints))
@@ -54,7 +56,16 @@ def open_yolo(
     labelled = LabelFiles(files, photos, read, _backgrounds(files, photos) if yaml else ())
     splits = _yaml_splits(yaml, labelled, around.root) if yaml else {}
     splits = splits or labelled.listed_splits(top_level_lists(around)) or labelled.folder_splits()
-    return labelled.dataset(source, "YOLO", splits)
+    problems = [
+        Problem(str(yaml.path), "a split that is not there", f"{yaml.path}: {name}")
+        for name in (yaml.splits if yaml else ())
+        if yaml and name not in splits
+    ]
+    if not (yaml or lists):
+        problems.append(
+            Problem(str(source), "no classes.txt or data.yaml, so classes go by number")
+        )
+    return labelled.dataset(source, "YOLO", splits).noting(problems)
 
 
 def read_labels(path: Path, classes: dict[int, str] | None, keypoints: bool) -> Labels:
@@ -89,9 +100,11 @@ def _row(fields: list[str], classes: dict[int, str] | None) -> tuple[int, list[f
         raise ValueError("write `class x y width height`, or a class and a polygon's points")
     if not all(abs(value) <= MAX_FRACTION for value in values):
         raise ValueError("write coordinates as fractions of the photo, from 0 to 1")
-    if not (number.is_integer() and (number in classes if classes else number >= 0)):
-        known = f" to {max(classes)}, as in the list of classes" if classes else ""
-        raise ValueError(f"write a class number from 0{known}")
+    if not (number.is_integer() and (number in classes if classes else 0 <= number < MAX_CLASSES)):
+        known = (
+            f"one of {some_of(list(classes))}, as the classes are listed" if classes else "from 0"
+        )
+        raise ValueError(f"write a class number, {known}")
     if len(values) > 5:
         xs, ys = values[::2], values[1::2]
         return int(number), [min(xs), min(ys), max(xs), max(ys)]
@@ -124,4 +137,4 @@ def _yaml_splits(yaml: DataYaml, labelled: LabelFiles, root: Path) -> Splits:
             records += labelled.records(inside)
         return records
 
-    return {name: partial(read, paths) for name, paths in yaml.splits.items()}
+    return {name: partial(read, paths) for name, paths in yaml.splits.items() if paths}

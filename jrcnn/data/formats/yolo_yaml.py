@@ -1,7 +1,7 @@
 """Ultralytics' `data.yaml`: class names, and where each split's photos are."""
 
 from collections.abc import Iterator
-from os.path import abspath, commonpath
+from os.path import abspath, commonpath, exists, expanduser  # unlike `Path`'s, they never raise
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -11,12 +11,14 @@ from jrcnn.data.text import read_text
 from jrcnn.errors import InputError
 
 MAX_BYTES = 2**20
+MAX_CLASSES = 100_000
 
 
 class DataYaml(NamedTuple):
+    path: Path
     root: Path  # holds every split
     names: dict[int, str]
-    splits: dict[str, list[Path]]  # folders or lists of photos; those that are not there left out
+    splits: dict[str, list[Path]]  # folders or lists of photos; empty if they are not there
     keypoints: bool
 
 
@@ -26,23 +28,27 @@ def read_yaml(path: Path) -> DataYaml:
     try:
         # This loader builds only strings, lists and dicts, so a class can be called `no` or `007`.
         data = yaml.load(read_text(path, MAX_BYTES), yaml.BaseLoader)
-        data = {key.lower(): value for key, value in data.items()}
-        names = data["names"]
+        data = {k.lower(): v for k, v in data.items()} if isinstance(data, dict) else {}
+        names = data.get("names") or []
         pairs = enumerate(names) if isinstance(names, list) else names.items()
         classes = {int(number): name.strip() for number, name in pairs}
         if not (classes and all(classes.values())):
             raise ValueError("a name is missing")
-        home = Path(abspath(path)).parent  # noqa: PTH100
+        if min(classes) < 0 or max(classes) >= MAX_CLASSES:
+            raise ValueError(f"class numbers run from 0 to {MAX_CLASSES - 1:,}")
+        home = Path(abspath(path)).parent
         splits = dict(_splits(data, home))
     except InputError:
         raise
-    except (yaml.YAMLError, RecursionError, LookupError, AttributeError, ValueError) as error:
+    except (yaml.YAMLError, RecursionError, AttributeError, ValueError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(
             f"{path}: not a YOLO data file ({cause}); it needs `names: [cat, dog]`, and may have "
             "`train: images/train`"
         ) from error
-    return DataYaml(_root(home, splits), classes, splits, "kpt_shape" in data)
+    if (root := _root(home, splits)) == root.parent:
+        raise InputError(f"{path}: its splits share no folder; put them, or links to them, in one")
+    return DataYaml(path, root, classes, splits, "kpt_shape" in data)
 
 
 def _splits(data: dict[str, Any], home: Path) -> Iterator[tuple[str, list[Path]]]:
@@ -50,8 +56,7 @@ def _splits(data: dict[str, Any], home: Path) -> Iterator[tuple[str, list[Path]]
         if usual_name(key) in ("train", "val", "test") and value:
             entries = [value] if isinstance(value, str) else value
             paths = [_locate(entry, data.get("path") or ".", home) for entry in entries]
-            if all(paths):
-                yield usual_name(key), list(filter(None, paths))
+            yield usual_name(key), list(filter(None, paths)) if all(paths) else []
 
 
 def _locate(entry: str, base: str, home: Path) -> Path | None:
@@ -61,9 +66,9 @@ def _locate(entry: str, base: str, home: Path) -> Path | None:
     # A bare `images` is no stand-in for `test/images`.
     shortest = 2 if len(PurePosixPath(entry).parts) > 1 and parts[-1:] == ["images"] else 1
     nearby = [home.joinpath(*parts[i:]) for i in range(max(len(parts) - shortest, 0) + 1)]
-    as_written = [folder / Path(base).expanduser() / entry for folder in (home, home.parent)]
-    found = next((path for path in nearby + as_written if path.exists()), None)
-    return found and Path(abspath(found))  # noqa: PTH100
+    as_written = [folder / expanduser(base) / entry for folder in (home, home.parent)]
+    found = next((path for path in nearby + as_written if exists(path)), None)
+    return found and Path(abspath(found))
 
 
 def _root(home: Path, splits: dict[str, list[Path]]) -> Path:
