@@ -54,6 +54,13 @@ def choose(
     return {name: tuple(x) if isinstance(x, list) else x for name, x in chosen.items()}
 
 
+def anchor_advice(config: Config, records: Sequence[Record]) -> list[str]:
+    boxes = fitting.resized_boxes(records, Resize.from_config(config.data))
+    share = _coverage(boxes, config.model, config.model.anchor_sizes or ())
+    advice = "raise data.short_side if the objects are tiny, or set model.anchor_ratios if thin"
+    return [f"the anchors match only {share:.0%} of the boxes; {advice}"] if share < 0.5 else []
+
+
 def apply(config: Config, chosen: Choices) -> Config:
     for name, value in chosen.items():
         section, field = name.split(".")
@@ -63,11 +70,14 @@ def apply(config: Config, chosen: Choices) -> Config:
 
 
 def _anchor_sizes(boxes: np.ndarray, model: ModelConfig, initial: ModelConfig | None) -> tuple:
+    fitted = fitting.fit_anchor_sizes(boxes, BACKBONES[model.backbone].stride)
+    if not (initial and initial.anchor_sizes):
+        return fitted
+    gain = _coverage(boxes, model, fitted) - _coverage(boxes, model, initial.anchor_sizes)
+    return fitted if gain > COVERAGE_TOLERANCE else initial.anchor_sizes
+
+
+def _coverage(boxes: np.ndarray, model: ModelConfig, sizes: Sequence[float]) -> float:
     stride = BACKBONES[model.backbone].stride
-
-    def coverage(sizes: Sequence[float]) -> float:
-        return (fitting.best_anchor_iou(boxes, sizes, model.anchor_ratios, stride) >= 0.5).mean()
-
-    fitted, trained = fitting.fit_anchor_sizes(boxes, stride), initial and initial.anchor_sizes
-    is_good_enough = trained and coverage(trained) >= coverage(fitted) - COVERAGE_TOLERANCE
-    return trained if trained and is_good_enough else fitted
+    iou = fitting.best_anchor_iou(boxes, sizes, model.anchor_ratios, stride)
+    return float((iou >= 0.5).mean())

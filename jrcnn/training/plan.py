@@ -20,7 +20,7 @@ from jrcnn.data.sources import absolute, open_dataset
 from jrcnn.errors import InputError, some_of
 from jrcnn.evaluation.scores import has_boxes_to_find
 from jrcnn.model.faster_rcnn import FasterRCNN
-from jrcnn.training.choices import Choices, apply, choose
+from jrcnn.training.choices import Choices, anchor_advice, apply, choose
 
 MAX_PHOTOS_BETWEEN_VALIDATIONS = 10_000
 
@@ -110,6 +110,7 @@ def make_plan(config: Config, num_devices: int, earlier: Choices | None = None) 
     _check_batch(config.train, num_devices)
     every = each_once(every_train + every_val)
     notes = [*splits.notes, *summarize(problems_of(every) + dataset.problems(every))]
+    notes += anchor_advice(config, train)
     if unseen := class_names(val, known=classes)[len(classes) :]:
         notes.append(f"only in validation, where they will score 0: {some_of(unseen)}")
     return Plan(

@@ -35,7 +35,9 @@ def test_what_is_open_is_fitted_and_said_and_what_is_set_stays(config):
     said = "\n".join(plan.describe())
     assert "model.anchor_sizes=(18,26,37), model.min_proposal_size=12" in said
     assert "train.images=300" in said
-    assert make_plan(config, num_devices=4).chosen == {}
+    too_large = replace(config, model=replace(config.model, anchor_sizes=(300,)))
+    plan = make_plan(too_large, num_devices=4)
+    assert plan.chosen == {} and "match only 0% of the boxes" in plan.notes[-1]
 
 
 @pytest.mark.parametrize(("before", "now", "used"), [(4, 1, 1), (1, 4, 1), (6, 4, 2)])

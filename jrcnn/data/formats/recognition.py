@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from jrcnn.data.dataset import Dataset
-from jrcnn.data.folders import LABEL_FOLDERS, File, Folder, fold
+from jrcnn.data.folders import LABEL_FOLDERS, File, Folder, Words, fold
 from jrcnn.data.formats.coco import coco_files, open_coco
 from jrcnn.data.formats.voc import open_voc
 from jrcnn.data.formats.yolo import CLASS_LISTS, label_files, open_yolo
@@ -44,7 +44,18 @@ def open_path(source: Path, images: Path | None, with_photos: bool) -> Dataset:
         return open_coco(source, [file], photos if with_photos else None)
     if source.is_file() and suffix == ".xml":
         return open_voc(source, [File(source.parent, inner, source.name)], around, photos)
+    return _open_folder(source, around, inner, photos, yaml, with_photos)
 
+
+def _open_folder(
+    source: Path,
+    around: Folder,
+    inner: Words,
+    photos: Folder,
+    yaml: DataYaml | None,
+    with_photos: bool,
+) -> Dataset:
+    """Reads the labels in the folder `inner` of `around`."""
     found = {
         "VOC": around.with_suffix(".xml"),
         "COCO": coco_files(around.with_suffix(".json")),
