@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,7 +25,10 @@ def reporting_full_disk() -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which then takes the place of `path`."""
-    partial = path.with_name(f"{path.name}.partial")
+    # A folder, so that the next call also clears a library's own temporary files after a kill.
+    folder = path.with_name(f".{path.name}.partial")
+    partial = folder / path.name
+    folder.mkdir(exist_ok=True)
     try:
         partial.touch()
         mode = partial.stat().st_mode
@@ -35,4 +39,4 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(folder)
