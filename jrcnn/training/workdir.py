@@ -80,7 +80,8 @@ def _check_owner(workdir: Path, run: dict[str, Any]) -> None:
         if taken := [name for name in OUTPUTS if (workdir / name).exists()]:
             raise InputError(f"{workdir} already holds {some_of(taken)}; choose another --workdir")
         return
-    if _has_work(workdir) and (changes := differences(read_run(workdir), run)):
+    changes = differences(read_run(workdir), run)  # also refuses a foreign or a newer file
+    if changes and _has_work(workdir):
         raise InputError(
             f"{workdir} holds another run ({some_of(changes)}); choose another --workdir"
         )

@@ -142,6 +142,14 @@ except OSError as error:
         assert checkpoints.latest_step() == 1
 
 
+@pytest.mark.parametrize("text", ['{"mine": 1}', '{"format_version": 99}'])
+def test_a_run_file_that_is_not_ours_stays(config, tmp_path, text):
+    (tmp_path / "run.json").write_text(text)
+    with pytest.raises(jrcnn.InputError, match=r"run\.json"):
+        jrcnn.train(config, tmp_path)
+    assert (tmp_path / "run.json").read_text() == text
+
+
 def test_the_best_model_is_kept_beside_the_last(config, tmp_path):
     plan = make_plan(config, num_devices=4)
     params = tiny_params(plan.model)
@@ -160,18 +168,22 @@ def test_what_is_wrong_is_reported_before_training(config, tmp_path, capsys):
     (tmp_path / "cut.safetensors").write_bytes(b"\xff" + bytes(20))
     flags = "train", "--config=bccd", f"--workdir={tmp_path / 'run'}"
     alone = f"--data={data}", "--config.data.val_split=none"
-    for more, message in [
-        ([], "--data"),
-        ([f"--data={data}"], "data.val_split: 3 of 5 photos cannot be used"),
-        ([f"--data={data}", "--config.data.val_split=val"], "no split 'val'"),
-        ([*alone, "--config.train.batch_size=3"], "multiple of the 4 devices"),
-        ([*alone, "--config.train.batch_size=4", "--config.train.accumulate=2"], "accumulate (2)"),
-        ([*alone, f"--init={tmp_path}/cut.safetensors"], "cut short"),
-        ([*alone, "--config.train.stps=3"], "perhaps --config.train.steps"),
-        ([*alone, "--config.train.steps=many"], "--config.train.steps"),
-        ([*alone, "--hosts=2"], "--coordinator"),
+    for more, expected, message in [
+        ([], 1, "--data"),
+        ([f"--data={data}"], 1, "data.val_split: 3 of 5 photos cannot be used"),
+        ([f"--data={data}", "--config.data.val_split=val"], 1, "no split 'val'"),
+        ([*alone, "--config.train.batch_size=3"], 1, "multiple of the 4 devices"),
+        (
+            [*alone, "--config.train.batch_size=4", "--config.train.accumulate=2"],
+            1,
+            "accumulate (2)",
+        ),
+        ([*alone, f"--init={tmp_path}/cut.safetensors"], 1, "cut short"),
+        ([*alone, "--config.train.stps=3"], 2, "perhaps --config.train.steps"),
+        ([*alone, "--config.train.steps=many"], 2, "--config.train.steps"),
+        ([*alone, "--hosts=2"], 2, "--coordinator"),
     ]:
         status, _, error = run_cli(capsys, *flags, *more)
-        assert status != 0 and error.count("\n") == 1
+        assert (status, error.count("\n")) == (expected, 1)
         assert message in error
     assert not (tmp_path / "run").exists()
