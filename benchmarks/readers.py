@@ -34,15 +34,19 @@ def compare_readers(report: Report, folder: Path, rounds: int) -> None:
         peaks = f"{ours.peak_bytes >> 20} : {theirs.peak_bytes >> 20}"
         report.compare(work, {"jrcnn": ours}, {"pycocotools": theirs}, 2, peak_MB=peaks)
 
-    first = None
+    timings = []
     for count in VOC_COUNTS:
         write_voc(folder / str(count), count)
         with arena({"jrcnn": sides["jrcnn"]}, rounds) as race:
-            timing = race("read_voc", folder / str(count))["jrcnn"]
-        first = first or timing.median / count
-        # Linear, with a margin for noise.
-        limit, peak = 1.25 * first * count, timing.peak_bytes >> 20
-        report.limit(f"{count:,} VOC files", timing, limit, peak_MB=peak)
+            timings.append(race("read_voc", folder / str(count))["jrcnn"])
+    (few, many), (small, large) = VOC_COUNTS, timings
+    report.limit(
+        f"{many:,} VOC files",
+        large,
+        1.25 * small.median * many / few,  # linear, with a margin for noise
+        peak_MB=large.peak_bytes >> 20,
+        against=f"{few:,} files in {small.median * 1e3:.0f} ms and {small.peak_bytes >> 20} MB",
+    )
 
 
 def device_peak_bytes() -> None:
