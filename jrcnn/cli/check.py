@@ -1,7 +1,6 @@
 """`jrcnn check`."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +9,8 @@ import tyro
 
 from jrcnn.cli.flags import parse_flags
 from jrcnn.config import load_config
+from jrcnn.data.inspection import by_kind
+from jrcnn.data.records import Problem
 from jrcnn.errors import some_of
 from jrcnn.training.survey import survey
 
@@ -72,10 +73,7 @@ def _table(title: str, rows: dict[str, dict[str, int]], columns: Sequence[str]) 
 
 
 def _problems(problems: list[dict[str, Any]], limit: int | None) -> Iterator[str]:
-    kinds = defaultdict(list)
-    for problem in problems:
-        kinds[problem["problem"]].append(problem["detail"] or problem["file"])
-    for kind, cases in kinds.items():
+    for kind, cases in by_kind(Problem(**problem) for problem in problems).items():
         yield f"\n{kind} ({len(cases)}):"
         yield from (f"  {case}" for case in cases[:limit])
         if limit and len(cases) > limit:

@@ -51,14 +51,18 @@ def problems_of(records: Iterable[Record]) -> list[Problem]:
     return list(dict.fromkeys(problem for record in records for problem in record.problems))
 
 
-def summarize(problems: Iterable[Problem]) -> Iterator[str]:
-    """A line for each kind of problem, with a count and the first files."""
+def by_kind(problems: Iterable[Problem]) -> dict[str, list[str]]:
+    """What names each case, under the words for its kind of problem."""
     kinds = defaultdict(list)
     for problem in problems:
-        kinds[problem.problem].append(problem)
-    for kind, cases in kinds.items():
-        named = [case.detail or case.file for case in cases]
-        yield f"{kind} ({len(cases)}): {some_of(named, 3, ' | ')}"
+        kinds[problem.problem].append(problem.detail or problem.file)
+    return kinds
+
+
+def summarize(problems: Iterable[Problem]) -> Iterator[str]:
+    """A line for each kind of problem, with a count and the first files."""
+    for kind, cases in by_kind(problems).items():
+        yield f"{kind} ({len(cases)}): {some_of(cases, 3, ' | ')}"
 
 
 def _inspect(record: Record) -> Record:

@@ -66,11 +66,13 @@ def _joined(dataset: Dataset, name: str) -> list[Record]:
 
 
 def _overlap_is_small(train: Sequence, separate: Sequence, train_split: str) -> bool:
-    # A user's own validation photos are worth up to half of a list that holds every photo.
+    # A user's own validation photos are worth up to 60% of a list that holds every photo.
     return len(separate) >= len(train) * (0.4 if train_split == "all" else 1 - MAX_OVERLAP)
 
 
 def _without(train: list[Record], name: str, other: list[Record], notes: list[str]) -> list[Record]:
+    if not other:
+        return train
     keys = content_keys([train, other])
     taken = {keys[record.photo_name] for record in other}
     kept = [record for record in train if keys[record.photo_name] not in taken]

@@ -57,7 +57,7 @@ def measure_photo(record: Record) -> tuple[int, int]:
 
 
 def _is_whole_jpeg(image: Any) -> bool:
-    # A JPEG that is not cut short nearly always decodes, and decoding costs 20 times this.
+    # A JPEG that is not cut short nearly always decodes, and decoding costs far more than this.
     if image.format != "JPEG":
         return False
     image.fp.seek(-len(JPEG_END), SEEK_END)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 MAX_BOXES = 20_000  # on one photo
+TOO_MANY_BOXES = f"more than {MAX_BOXES:,} boxes; cut the photo into tiles"
 REVERSED = "reversed corners, put in order"
 BAD_LABELS = "unreadable labels, photo left out"
 
@@ -20,7 +21,7 @@ class Problem(NamedTuple):
     left_out: bool = False  # the photo cannot be used
 
 
-@dataclass(eq=False, slots=True)  # not frozen, which would triple the time to make one
+@dataclass(eq=False, slots=True)  # not frozen, which is slower to make
 class Record:
     id: str
     image: str | Callable[[], BytesIO | np.ndarray]  # a path, as text: `Path` is slow to make

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jrcnn.data.records import Prediction, Record
+from jrcnn.evaluation.curves import average_precision
 from jrcnn.evaluation.overlap import intersections
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -55,7 +56,9 @@ def coco_scores(
         hits, counted = (np.moveaxis(x, 0, -1).copy() for x in (hit[rows], ~ignored[rows]))
         for a in np.flatnonzero(to_find):
             for t in range(len(THRESHOLDS)):
-                ap[k, a, t] = _average_precision(hits[a, t][counted[a, t]], to_find[a])
+                ap[k, a, t] = average_precision(
+                    hits[a, t][counted[a, t]], to_find[a], RECALL_POINTS
+                )
                 ranks = found.ranks[rows[hits[a, t]]]
                 recall[k, a, t] = [(ranks < limit).sum() / to_find[a] for limit in LIMITS]
 
@@ -65,13 +68,6 @@ def coco_scores(
     figures |= {f"AR{size}": recall[:, a, :, -1] for a, size in enumerate("sml", 1)}
     stats = {k: -1.0 if np.isnan(x).all() else float(np.nanmean(x)) for k, x in figures.items()}
     return dict(zip(labels.tolist(), ap[:, 0].mean(1).tolist(), strict=True)), stats
-
-
-def _average_precision(hits: np.ndarray, num_boxes: int) -> float:
-    tried = np.flatnonzero(hits) + 1
-    found = np.arange(1, len(tried) + 1)
-    best_from_here = np.maximum.accumulate(np.append(found / tried, 0)[::-1])[::-1]
-    return best_from_here[np.searchsorted(found / num_boxes, RECALL_POINTS)].mean()
 
 
 def _gather(

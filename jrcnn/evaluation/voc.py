@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jrcnn.data.records import Prediction, Record
+from jrcnn.evaluation.curves import average_precision
 from jrcnn.evaluation.overlap import intersections
 
 MIN_IOU = 0.5  # a hit is strictly above it
@@ -26,20 +27,11 @@ def voc_aps(
     order = np.argsort(-scores, kind="stable")
     order = order[~ignored[order]]
     hit, labels = hit[order], labels[order]
+    points = RECALL_POINTS if eleven_point else None
     return {
-        int(label): average_precision(hit[labels == label], int(count), eleven_point)
+        int(label): average_precision(hit[labels == label], int(count), points)
         for label, count in zip(*np.unique(to_find, return_counts=True), strict=True)
     }
-
-
-def average_precision(hits: np.ndarray, num_boxes: int, eleven_point: bool) -> float:
-    """`hits` tells, for a class's detections by falling score, which found a box."""
-    found = hits.cumsum()
-    recall, precision = found / num_boxes, found / np.arange(1, len(hits) + 1)
-    best_from_here = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
-    if eleven_point:
-        return float(best_from_here[np.searchsorted(recall, RECALL_POINTS)].mean())
-    return float(best_from_here[:-1][hits].sum() / num_boxes)
 
 
 def _judge(found: Prediction, record: Record, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,6 @@ import numpy as np
 from jrcnn.config import Config, ModelConfig
 from jrcnn.data import fitting
 from jrcnn.data.records import Record
-from jrcnn.data.resizing import Resize
 from jrcnn.inference.model_file import read_settings
 from jrcnn.model.detections import USUAL_MAX_DETECTIONS
 from jrcnn.networks.backbones import BACKBONES
@@ -23,10 +22,16 @@ COVERAGE_TOLERANCE = 0.05  # new anchors must match this many more boxes to be w
 
 
 def choose(
-    config: Config, records: Sequence[Record], num_classes: int, num_devices: int, earlier: Choices
+    config: Config,
+    records: Sequence[Record],
+    boxes: np.ndarray,
+    num_classes: int,
+    num_devices: int,
+    earlier: Choices,
 ) -> Choices:
     """A resumed run keeps its `earlier` choices, whatever has become of devices and photos."""
     chosen: Choices = {}
+    earlier = {name: tuple(x) if isinstance(x, list) else x for name, x in earlier.items()}  # JSON
 
     @cache
     def initial() -> ModelConfig | None:
@@ -39,7 +44,6 @@ def choose(
     for name in FROM_INIT if config.train.init else ():
         decide(name, lambda name=name: getattr(initial(), name.removeprefix("model.")))  # type: ignore[misc]
     model, train = apply(config, chosen).model, config.train
-    boxes = fitting.resized_boxes(records, Resize.from_config(config.data))
     limit = max(USUAL_MAX_DETECTIONS, 2 * max(len(record.boxes) for record in records))
     decide("model.anchor_sizes", lambda: _anchor_sizes(boxes, model, initial()), model.anchor_sizes)
     decide(
@@ -51,11 +55,10 @@ def choose(
     schedule = train.steps or train.images
     decide("train.images", lambda: fitting.fit_schedule(len(records), num_classes), schedule)
     decide("train.batch_size", lambda: num_devices * train.accumulate, train.batch_size)
-    return {name: tuple(x) if isinstance(x, list) else x for name, x in chosen.items()}
+    return chosen
 
 
-def anchor_advice(config: Config, records: Sequence[Record]) -> list[str]:
-    boxes = fitting.resized_boxes(records, Resize.from_config(config.data))
+def anchor_advice(config: Config, boxes: np.ndarray) -> list[str]:
     share = _coverage(boxes, config.model, config.model.anchor_sizes or ())
     advice = "raise data.short_side if the objects are tiny, or set model.anchor_ratios if thin"
     return [f"the anchors match only {share:.0%} of the boxes; {advice}"] if share < 0.5 else []
@@ -64,7 +67,6 @@ def anchor_advice(config: Config, records: Sequence[Record]) -> list[str]:
 def apply(config: Config, chosen: Choices) -> Config:
     for name, value in chosen.items():
         section, field = name.split(".")
-        value = tuple(value) if isinstance(value, list) else value
         config = replace(config, **{section: replace(getattr(config, section), **{field: value})})
     return config
 

@@ -12,7 +12,8 @@ import jax
 from jrcnn.config import Config, TrainConfig
 from jrcnn.data.batches import BatchLoader
 from jrcnn.data.dataset import each_once
-from jrcnn.data.inspection import inspect, problems_of, summarize, trainable, usable
+from jrcnn.data.fitting import resized_boxes
+from jrcnn.data.inspection import inspect, problems_of, summarize, usable
 from jrcnn.data.partition import blaming, partition
 from jrcnn.data.records import Record, class_names
 from jrcnn.data.resizing import Resize
@@ -91,9 +92,11 @@ def make_plan(config: Config, num_devices: int, earlier: Choices | None = None) 
     dataset = open_dataset(data.source, data.images)
     splits = partition(dataset, data.train_split, data.val_split)
     every_train, every_val = inspect(splits.train), inspect(splits.val)
+    resize = Resize.from_config(data)
     with blaming("train_split"):
         train = usable(every_train)
-        if not any(trainable(record).any() for record in train):
+        boxes = resized_boxes(train, resize)
+        if not len(boxes):
             raise InputError("it holds no boxes, or only difficult ones; choose another split")
     with blaming("val_split", " (none trains without validation)"):
         val = usable(every_val)
@@ -102,15 +105,15 @@ def make_plan(config: Config, num_devices: int, earlier: Choices | None = None) 
 
     # From the labels alone, so that a run can be resumed after a photo has been lost.
     classes, digest = class_names(splits.train), _digest(splits.train)
-    chosen = choose(config, train, len(classes), num_devices, earlier or {})
-    config, resize = apply(config, chosen), Resize.from_config(data)
+    chosen = choose(config, train, boxes, len(classes), num_devices, earlier or {})
+    config = apply(config, chosen)
     batch_size = config.train.batch_size or num_devices
     if jax.process_count() == 1:  # a resumed run's batch may not divide among today's devices
         num_devices = math.gcd(num_devices, batch_size // config.train.accumulate)
     _check_batch(config.train, num_devices)
     every = each_once(every_train + every_val)
     notes = [*splits.notes, *summarize(problems_of(every) + dataset.problems(every))]
-    notes += anchor_advice(config, train)
+    notes += anchor_advice(config, boxes)
     if unseen := class_names(val, known=classes)[len(classes) :]:
         notes.append(f"only in validation, where they will score 0: {some_of(unseen)}")
     return Plan(

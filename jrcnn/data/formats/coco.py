@@ -20,7 +20,15 @@ from jrcnn.data.formats.coco_json import (
     look_up,
     read_json,
 )
-from jrcnn.data.records import BAD_LABELS, MAX_BOXES, REVERSED, Problem, Record, order_corners
+from jrcnn.data.records import (
+    BAD_LABELS,
+    MAX_BOXES,
+    REVERSED,
+    TOO_MANY_BOXES,
+    Problem,
+    Record,
+    order_corners,
+)
 from jrcnn.data.splits import split_in, split_of_folder
 from jrcnn.errors import InputError, some_of
 
@@ -144,7 +152,7 @@ def _fault(photos: list[File], has_bad_annotation: bool, count: int) -> str | No
         return f"could be {some_of(photos)}; move one away"
     if has_bad_annotation:
         return "each annotation needs a listed category_id, and a bbox of 4 numbers"
-    return f"more than {MAX_BOXES:,} boxes; cut the photo into tiles" if count > MAX_BOXES else None
+    return TOO_MANY_BOXES if count > MAX_BOXES else None
 
 
 def _by_id(path: str, kind: str, items: Sequence[Any], values: Sequence[Any]) -> dict[Any, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jrcnn.data.dataset import PER_CLASS, Dataset, Splits
 from jrcnn.data.folders import File, Finder, Folder, Words, place
-from jrcnn.data.records import BAD_LABELS, MAX_BOXES, REVERSED, Problem, Record
+from jrcnn.data.records import BAD_LABELS, MAX_BOXES, REVERSED, TOO_MANY_BOXES, Problem, Record
 from jrcnn.data.splits import SPLIT_WORD, split_of_folder, usual_name, year_of_folder
 from jrcnn.data.text import read_lines
 from jrcnn.errors import InputError, some_of
@@ -102,7 +102,7 @@ class LabelFiles:
         try:
             labels = self._read(file)
             if len(labels.names) > MAX_BOXES:
-                raise InputError(f"{path}: more than {MAX_BOXES:,} boxes; cut the photo into tiles")
+                raise InputError(f"{path}: {TOO_MANY_BOXES}")
             photo = self._photo(file, labels.photo_names)
         except (InputError, OSError) as error:
             problem = Problem(path, BAD_LABELS, str(error), left_out=True)
