@@ -4,32 +4,37 @@ import argparse
 import json
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks import commands, readers
-from benchmarks.cases import Case, recipe_of
+from benchmarks.cases import Case, peer_file, recipe_of
 from benchmarks.models import OURS, PEER, compare_models
 from benchmarks.report import Report
 from benchmarks.timing import Contender, arena, call_apart
 
 PARTS = ("ops", "train", "infer", "convolution", "commands", "readers")
-CPU_SIZES = ("333x500", "600x800", "800x600", "600x1000", "600x800x4")
+CPU_SIZES = {
+    "vgg16": ("333x500", "600x800", "800x600", "600x1000", "600x800x4"),
+    "resnet50_fpn": ("480x640", "800x1066", "1200x800"),
+}
+GPU_SIZES = {"vgg16": ("600x800", "600x800x16"), "resnet50_fpn": ("800x1066x4",)}
 LAYERS = {  # input shape, output channels, whether it trains
     "conv1_1": ((1, 600, 800, 3), 64, False),
     "conv1_2": ((1, 600, 800, 64), 64, False),
     "conv3_2": ((1, 150, 200, 256), 256, True),
     "conv5_2": ((1, 37, 50, 512), 512, True),
 }
-GPU_SIZES = ("600x800", "600x800x16")
 
 
 def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add: Callable[..., Any] = parser.add_argument
     add("--only", nargs="+", choices=PARTS, help="default: five on a CPU, three on a GPU")
+    add("--backbones", nargs="+", choices=CPU_SIZES, default=list(CPU_SIZES))
     add("--sizes", nargs="+", metavar="HxW[xBATCH]", help="smallest first")
     add("--rounds", type=int, default=3)
     add("--extras", nargs="+", choices=("compile", "onnx"), default=[], help="more peer settings")
@@ -53,17 +58,18 @@ def main() -> None:
     if "convolution" in parts:
         compare_convolutions(report, flags.rounds)
     with TemporaryDirectory() as folder:
-        weights = Path(folder, "model.safetensors")
-        if set(parts) - {"ops", "convolution", "readers"}:
-            _write_weights(weights, flags.model)
-        for task in (part for part in parts if part in ("train", "infer")):
-            sizes = flags.sizes or (CPU_SIZES if on_cpu else GPU_SIZES)
-            cases = [_case(size, weights, flags.photo) for size in sizes]
-            compare_models(
-                report, task, cases, rounds=flags.rounds, extras=flags.extras, on_cpu=on_cpu
-            )
+        weights = cache(partial(_write_weights, Path(folder), flags.model))
+        for backbone, task in product(flags.backbones, ("train", "infer")):
+            if task in parts:
+                sizes = flags.sizes or (CPU_SIZES if on_cpu else GPU_SIZES)[backbone]
+                cases = [_case(size, weights(backbone), flags.photo) for size in sizes]
+                compare_models(
+                    report, task, cases, rounds=flags.rounds, extras=flags.extras, on_cpu=on_cpu
+                )
         if "commands" in parts:
-            commands.compare_predict(report, _case("600x800", weights, flags.photo), flags.rounds)
+            for backbone in flags.backbones:
+                case = _case("600x800", weights(backbone), flags.photo)
+                commands.compare_predict(report, case, flags.rounds)
             commands.time_help(report, flags.rounds)
         if "readers" in parts:
             readers.compare_readers(report, Path(folder), flags.rounds)
@@ -105,12 +111,19 @@ def _compare_two(report: Report, race: Callable, work: str, target: float, *case
     report.compare(work, ours, theirs, target)
 
 
-def _write_weights(path: Path, model: Path | None) -> None:
-    if model:
-        path.symlink_to(model.resolve())
+def _write_weights(folder: Path, vgg16: Path | None, backbone: str) -> Path:
+    """A model file, with the same weights for the peer beside it."""
+    path = folder / f"{backbone}.safetensors"
+    if backbone != "vgg16":
+        call_apart(PEER, "write_random_resnet50", peer_file(path))
+        call_apart(OURS, "convert_model", peer_file(path), path)
+        return path
+    if vgg16:
+        path.symlink_to(vgg16.resolve())
     else:
         call_apart(OURS, "write_random_model", path)
-    call_apart(PEER, "convert_model", path, path.with_suffix(".peer"), recipe_of(path))
+    call_apart(PEER, "convert_model", path, peer_file(path), recipe_of(path))
+    return path
 
 
 def _case(size: str, weights: Path, photo: Path | None) -> Case:

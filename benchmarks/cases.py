@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from safetensors import safe_open
 
-from jrcnn.config import Config, DataConfig, ModelConfig
+from jrcnn.config import Config, DataConfig, ModelConfig, load_config
 
 VOC_SCALE = 1.6  # from a usual VOC photo to the size that the network sees
 
@@ -24,7 +24,8 @@ class Case(NamedTuple):
     photo: Path | None
 
     def __str__(self) -> str:
-        return f"{self.height}x{self.width}" + (f", batch {self.batch}" if self.batch > 1 else "")
+        batch = f", batch {self.batch}" if self.batch > 1 else ""
+        return f"{self.recipe.model.backbone}, {self.height}x{self.width}{batch}"
 
     @property
     def config(self) -> Config:
@@ -46,12 +47,19 @@ class Case(NamedTuple):
         return np.float32(fractions) * np.float32([self.width, self.height] * 2)
 
 
+def peer_file(model_file: Path) -> Path:
+    return model_file.with_suffix(".peer.safetensors")
+
+
 def recipe_of(model_file: Path) -> Config:
-    """The paper's recipe with a model's own settings, read without importing JAX."""
+    """The backbone's standard recipe with a model's own settings, read without importing JAX."""
     with safe_open(model_file, "numpy") as file:
         header = json.loads(file.metadata()["jrcnn"])
     model = {k: tuple(v) if isinstance(v, list) else v for k, v in header["model"].items()}
-    return Config(DataConfig(short_side=header["resize"]["short_side"]), ModelConfig(**model))
+    train = load_config("voc" if model["backbone"] == "vgg16" else "coco_r50_fpn").train
+    return Config(
+        DataConfig(short_side=header["resize"]["short_side"]), ModelConfig(**model), train
+    )
 
 
 def scored_boxes(count: int, clustered: bool) -> tuple[np.ndarray, np.ndarray]:

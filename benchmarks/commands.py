@@ -28,9 +28,8 @@ def compare_predict(report: Report, case: Case, rounds: int) -> None:
     script = sys.executable, "-m", "benchmarks.peer_predict"
     jobs = [_process(*start, case.weights, photo) for start in ((*JRCNN, "predict"), script)]
     ours, theirs = _alternate(jobs, rounds)
-    report.compare(
-        "predict one photo, whole process", {"float32": ours}, {"torchvision": theirs}, 1
-    )
+    work = f"predict one photo, {case.recipe.model.backbone}, whole process"
+    report.compare(work, {"float32": ours}, {"torchvision": theirs}, 1)
 
 
 def time_scoring(report: Report, results: Path, data: Path, rounds: int) -> None:

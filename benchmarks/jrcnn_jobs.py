@@ -1,5 +1,6 @@
 """jrcnn's side of each task."""
 
+from dataclasses import replace
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -14,10 +15,11 @@ from benchmarks.cases import Case, roi_inputs, scored_boxes
 from benchmarks.timing import Job
 from jrcnn import ops
 from jrcnn.data.resizing import Resize
+from jrcnn.inference.conversion import convert
 from jrcnn.inference.model_file import TrainedModel, read_model, write_model
-from jrcnn.networks.convolution import conv_relu
+from jrcnn.networks.convolution import Form, convolve
+from jrcnn.parallel import DataParallel
 from jrcnn.training.optimizer import make_optimizer
-from jrcnn.training.parallel import DataParallel
 from jrcnn.training.step import initial_state, train_step
 
 _held: dict[str, Any] = {}  # weights outlive a case, so that each process loads them once
@@ -40,6 +42,10 @@ def write_random_model(path: Path) -> None:
     write_model(path, TrainedModel(config.model, Resize.from_config(config.data), classes, params))
 
 
+def convert_model(source: Path, target: Path) -> None:
+    write_model(target, convert(source))
+
+
 def matrix_product(side: int, precision: str) -> Job:
     a = jnp.ones((side, side), precision)
     return lambda: jnp.dot(a, a).block_until_ready()
@@ -54,7 +60,8 @@ def train(case: Case, precision: jrcnn.config.Precision) -> Job:
         state = initial_state(model, config.train, optimizer, jax.device_put(trained.params))
         _held.update(model=model, state=parallel.replicate(state))
     update = parallel.update(partial(train_step, _held["model"], config.train, optimizer))
-    images, sizes = Resize.from_config(config.data).stack([case.pixels()] * case.batch)
+    resize = Resize.from_config(config.data, _held["model"].backbone.size_divisor)
+    images, sizes = resize.stack([case.pixels()] * case.batch)
     boxes = np.stack([case.boxes()] * case.batch)
     truth = jrcnn.GroundTruth(boxes, np.zeros(boxes.shape[:2], np.int32), boxes.any(-1))
     batch = parallel.split(jrcnn.Batch(images, sizes, truth))
@@ -69,7 +76,8 @@ def infer(case: Case, precision: jrcnn.config.InferencePrecision) -> Job:
     if not _held:
         _held["detector"] = jrcnn.Detector(read_model(case.weights), precision)
     detector, jpeg = _held["detector"], case.jpeg()
-    detector.resize = Resize.from_config(case.config.data)
+    short_side, long_side = sorted((case.height, case.width))
+    detector.resize = replace(detector.resize, short_side=short_side, long_side=long_side)
     if case.batch == 1:
         return lambda: detector.predict([BytesIO(jpeg)])
 
@@ -83,7 +91,7 @@ def infer(case: Case, precision: jrcnn.config.InferencePrecision) -> Job:
 def convolution(shape: tuple[int, ...], features: int, backward: bool, plain: bool) -> Job:
     def layer(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
         if not plain:
-            return conv_relu(x, kernel, bias, np.array([shape[1:3]]))
+            return convolve(x, kernel, bias, np.array([shape[1:3]]), Form())
         layout = "NHWC", "HWIO", "NHWC"
         y = jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout)
         return jax.nn.relu(y + bias)

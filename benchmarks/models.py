@@ -28,15 +28,17 @@ def compare_models(
     rate = _matrix_rate(rounds)
     work = "training step" if task == "train" else "inference"
     targets = (2.5 if on_cpu else 3, 2 if on_cpu else 3) if task == "train" else (2, 2)
+    if cases[0].recipe.model.backbone != "vgg16":
+        targets = 1.5, 2
     with arena(ours | theirs, rounds) as race:
         for case in cases:
             timings = race(task, case, only=[*ours, *theirs])
             a, b = ({name: timings[name] for name in side} for side in (ours, theirs))
             if onnx := b.pop("ONNX Runtime", None):
                 report.compare(f"{work}, {case}", _float32(a), {"ONNX Runtime": onnx}, 1)
-            convolutions, head = operations(case, task == "train")
+            tiled, rest = operations(case, task == "train")
             # Winograd's tiles of 6 leave 64 of 324 multiplications.
-            floors = [(convolutions * share + head) / rate * 1e3 for share in (1, 64 / 324)]
+            floors = [(tiled * share + rest) / rate * 1e3 for share in (1, 64 / 324)]
             report.compare(
                 f"{work}, {case}",
                 _float32(a),

@@ -1,4 +1,4 @@
-"""torchvision's FasterRCNN on the same VGG16, with the same counts and frozen layers.
+"""torchvision's FasterRCNN on the same backbones, with the same counts and frozen layers.
 
 It imports no JAX, so that a process which times it pays for none.
 """
@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torchvision.models import vgg
 from torchvision.models.detection import faster_rcnn, rpn
+from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.ops import MultiScaleRoIAlign, roi_pool
 
 from jrcnn.config import Config
@@ -25,6 +26,8 @@ class RoIPool(MultiScaleRoIAlign):
 
 
 def build_peer(config: Config, num_classes: int) -> nn.Module:
+    if config.model.backbone != "vgg16":
+        return resnet50_peer(num_classes)
     model, loss, short_side = config.model, config.train.loss, config.data.short_side
     backbone = vgg.make_layers(vgg.cfgs["D"][:-1])
     backbone.out_channels = 512
@@ -51,6 +54,12 @@ def build_peer(config: Config, num_classes: int) -> nn.Module:
         box_nms_thresh=model.nms_iou,
         box_score_thresh=model.score_threshold,
     )
+
+
+def resnet50_peer(num_classes: int) -> nn.Module:
+    """`fasterrcnn_resnet50_fpn` as it is built from pretrained weights: with frozen norms."""
+    backbone = resnet_fpn_backbone(backbone_name="resnet50", weights=None, trainable_layers=3)
+    return faster_rcnn.FasterRCNN(backbone, num_classes + 1)
 
 
 def peer_state(peer: nn.Module, weights: dict[str, Any]) -> dict[str, torch.Tensor]:

@@ -13,8 +13,8 @@ import torchvision
 from PIL import Image
 from safetensors.numpy import load_file
 
-from benchmarks.cases import Case, roi_inputs, scored_boxes
-from benchmarks.peer import build_peer, peer_state
+from benchmarks.cases import Case, peer_file, roi_inputs, scored_boxes
+from benchmarks.peer import build_peer, peer_state, resnet50_peer
 from benchmarks.timing import Job
 from jrcnn.config import Config
 
@@ -44,15 +44,22 @@ def convert_model(source: Path, target: Path, config: Config) -> None:
     safetensors.torch.save_file(peer_state(peer, weights), target)
 
 
+def write_random_resnet50(path: Path) -> None:
+    torch.manual_seed(0)
+    state = resnet50_peer(90).state_dict()
+    for name in (name for name in state if name.endswith("bn3.weight")):
+        state[name] *= 0.2  # or the sums of 16 blocks would explode
+    safetensors.torch.save_file(state, path)
+
+
 @cache
 def load_peer(weights: Path, config: Config, compiled: bool = False) -> torch.nn.Module:
     state = safetensors.torch.load_file(weights, DEVICE)
     with torch.device("meta"):  # no time is spent on random weights
         peer = build_peer(config, len(state["roi_heads.box_predictor.cls_score.bias"]) - 1)
     peer.load_state_dict(state, assign=True)
-    peer.rpn.anchor_generator = type(peer.rpn.anchor_generator)(
-        (config.model.anchor_sizes,), (config.model.anchor_ratios,)
-    )
+    anchors = peer.rpn.anchor_generator
+    peer.rpn.anchor_generator = type(anchors)(anchors.sizes, anchors.aspect_ratios)
     peer.to(memory_format=torch.channels_last)
     if compiled:  # the rest has shapes that follow the data
         for part in (peer.backbone, peer.rpn.head, peer.roi_heads.box_head):
@@ -115,7 +122,7 @@ def roi(name: str, count: int, backward: bool) -> Job:
 
 
 def _sized_peer(case: Case, compiled: bool) -> torch.nn.Module:
-    peer = load_peer(case.weights.with_suffix(".peer"), case.recipe, compiled)
+    peer = load_peer(peer_file(case.weights), case.recipe, compiled)
     data = case.config.data
     peer.transform.min_size, peer.transform.max_size = (data.short_side,), data.long_side
     return peer

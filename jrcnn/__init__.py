@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jrcnn.backbone import Backbone
 from jrcnn.config import (
     Config,
     DataConfig,
@@ -21,10 +22,12 @@ if TYPE_CHECKING:
     from jrcnn.model.faster_rcnn import FasterRCNN
     from jrcnn.model.losses import loss
     from jrcnn.model.parameters import init_params
+    from jrcnn.networks.convolution import zero_outside
     from jrcnn.padded import Batch, Detections, GroundTruth
     from jrcnn.training.loop import train
 
 __all__ = [
+    "Backbone",
     "Batch",
     "Config",
     "DataConfig",
@@ -44,6 +47,7 @@ __all__ = [
     "loss",
     "ops",
     "train",
+    "zero_outside",
 ]
 
 # Imported on first use: `jrcnn --help` should not wait for JAX, nor `jrcnn.ops` for Flax.
@@ -58,6 +62,7 @@ _HOMES = {
     "load": "inference.detector",
     "loss": "model.losses",
     "train": "training.loop",
+    "zero_outside": "networks.convolution",
 }
 
 

@@ -6,15 +6,19 @@ A field's docstring is its help text on the command line.
 
 import math
 import runpy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from jrcnn.backbone import Backbone
 from jrcnn.errors import InputError
 
 Precision = Literal["float32", "bfloat16"]
 InferencePrecision = Literal[Precision, "int8"]
 Metric = Literal["voc07", "voc", "coco"]
+BackboneName = Literal["vgg16", "vgg_tiny", "resnet18_fpn", "resnet50_fpn", "resnet50_fpn_v2"]
+
+OWN_BACKBONE = "own:"  # stands before the name of a user's backbone where settings are stored
 
 
 @dataclass(frozen=True)
@@ -35,30 +39,39 @@ class DataConfig:
     """...unless that takes their long side past this. None is 5/3 of short_side."""
     flip: bool = True
     """Mirror half of the training photos."""
+    min_scale: float = 1.0
+    """Each training photo is shrunk further, by a random factor from this to 1."""
 
     def __post_init__(self) -> None:
         _check_choices(self, "data.")
         _check_range(self, "data.", "short_side", low=32)
         _check_range(self, "data.", "long_side", low=self.short_side)
+        _check_range(self, "data.", "min_scale", low=0.1, high=1)
 
 
 @dataclass(frozen=True)
 class ModelConfig:
     """What inference needs; a model file stores it. Lengths are in resized pixels."""
 
-    backbone: Literal["vgg16", "vgg_tiny"] = "vgg16"
+    backbone: BackboneName | Backbone = "vgg16"
+    """A config file may also give a jrcnn.Backbone of its own."""
     anchor_sizes: tuple[float, ...] | None = None
-    """Square roots of the anchors' areas. None is fitted to the data, or else 128, 256, 512."""
+    """Square roots of the anchors' areas, shared out among a pyramid's levels. None is fitted."""
     anchor_ratios: tuple[float, ...] = (0.5, 1, 2)
     """Height over width."""
     min_proposal_size: float | None = None
     """Proposals with a shorter side are dropped. None is fitted to the data, or else 0."""
     proposal_candidates: int = 6000
-    """How many of the best anchors enter NMS at inference; at least 4 * max_detections do."""
+    """How many of each level's best anchors enter NMS at inference; 4 * max_detections at least."""
     proposal_nms_iou: float = 0.7
     proposals: int = 300
     """How many proposals the head scores at inference; at least max_detections are."""
     roi_operator: Literal["pool", "align"] = "pool"
+    """For a backbone with one level. A pyramid always aligns."""
+    geometry: Literal["jrcnn", "torchvision"] = "jrcnn"
+    """torchvision rounds anchors, centres them on cells' corners, and shifts RoIAlign's samples."""
+    score_with_objectness: bool = False
+    """A detection scores its class's probability times its proposal's objectness."""
     score_threshold: float = 0.05
     """Detections score above this."""
     nms_iou: float = 0.3
@@ -68,6 +81,8 @@ class ModelConfig:
 
     def __post_init__(self) -> None:
         _check_choices(self, "model.")
+        if not isinstance(self.backbone, Backbone):
+            _check_choice("model.backbone", self.backbone, BackboneName)
         _check_range(self, "model.", "anchor_sizes anchor_ratios", low=1e-3)
         _check_range(self, "model.", "min_proposal_size", low=0)
         _check_range(self, "model.", "proposal_candidates proposals max_detections", low=1)
@@ -95,11 +110,15 @@ class LossConfig:
     allowed_border: float | None = 0
     """Anchors that reach further past the photo's edge are not trained. None trains them all."""
     proposal_candidates: int = 12000
-    """How many of the best anchors enter NMS in training."""
+    """How many of each level's best anchors enter NMS in training."""
     proposals: int = 2000
     """How many proposals the head's examples are drawn from."""
     dropout: float = 0.5
     """In the head's hidden layers."""
+    anchors_as_rois: bool = False
+    """The RPN's positive anchors join the proposals that the head's examples are drawn from."""
+    unscaled_box_loss: bool = False
+    """The head's box loss is on deltas not divided by their stds: a mean over positives, x10."""
 
     def __post_init__(self) -> None:
         _check_range(self, "train.loss.", "allowed_border", low=0)
@@ -137,8 +156,11 @@ class TrainConfig:
     """...or this, if it is less."""
     warmup_steps: int = 100
     """The rate rises linearly over this many steps, or over a fifth of a shorter run."""
+    decay: Literal["step", "cosine"] = "step"
     decay_at: float = 5 / 7
-    """The fraction of the run after which the rate is a tenth."""
+    """With step decay, the fraction of the run after which the rate is a tenth..."""
+    decay_again_at: float = 1.0
+    """...and after which it is a hundredth."""
     momentum: float = 0.9
     weight_decay: float = 5e-4
     loss: LossConfig = field(default_factory=LossConfig)
@@ -156,7 +178,7 @@ class TrainConfig:
         _check_range(self, "train.", "seed", low=0, high=2**31 - 1)
         _check_range(self, "train.", "learning_rate max_learning_rate", low=0)
         _check_range(self, "train.", "warmup_steps weight_decay", low=0)
-        _check_range(self, "train.", "decay_at momentum", low=0, high=1)
+        _check_range(self, "train.", "decay_at decay_again_at momentum", low=0, high=1)
 
 
 @dataclass(frozen=True)
@@ -184,6 +206,15 @@ def load_config(file_or_name: str | Path) -> Config:
     return config
 
 
+def as_json(value: Any) -> Any:
+    """Settings as they are stored: with no code."""
+    if isinstance(value, Backbone):
+        return OWN_BACKBONE + value.name
+    if is_dataclass(value):
+        return {each.name: as_json(getattr(value, each.name)) for each in fields(value)}
+    return value
+
+
 def _check_range(config: Any, prefix: str, names: str, low: float, high: float = math.inf) -> None:
     """Checks the type and range of numeric fields, and of tuples of numbers."""
     hints = get_type_hints(type(config))
@@ -204,6 +235,10 @@ def _check_range(config: Any, prefix: str, names: str, low: float, high: float =
 
 def _check_choices(config: Any, prefix: str) -> None:
     for name, hint in get_type_hints(type(config)).items():
-        value = getattr(config, name)
-        if get_origin(hint) is Literal and value not in get_args(hint):
-            raise InputError(f"{prefix}{name} must be {' or '.join(get_args(hint))}, not {value!r}")
+        if get_origin(hint) is Literal:
+            _check_choice(prefix + name, getattr(config, name), hint)
+
+
+def _check_choice(name: str, value: object, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise InputError(f"{name} must be {' or '.join(get_args(choices))}, not {value!r}")

@@ -28,7 +28,7 @@ def replacing(path: Path) -> Iterator[Path]:
     # A folder, so that the next call also clears a library's own temporary files after a kill.
     folder = path.with_name(f".{path.name}.partial")
     partial = folder / path.name
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     try:
         partial.touch()
         mode = partial.stat().st_mode

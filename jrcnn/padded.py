@@ -12,10 +12,31 @@ from jax import Array
 
 
 class Boxes(NamedTuple):
-    """Anchors or proposals."""
-
     boxes: Array  # [N, 4] x1, y1, x2, y2 in resized pixels
     valid: Array  # [N]
+
+
+class Proposals(NamedTuple):
+    boxes: Array  # [N, 4]
+    objectness: Array  # [N] the logit, which ranks as the probability does but never saturates
+    valid: Array  # [N]
+
+
+class FirstStage(NamedTuple):
+    """What the backbone and the RPN make of an image."""
+
+    features: tuple[Array, ...]  # [h, w, C] for each level, finest first
+    objectness_logits: Array  # [anchors, 2] background, object
+    deltas: Array  # [anchors, 4]
+    size: Array  # [2] the image's height and width on its canvas
+
+
+class SecondStage(NamedTuple):
+    """What the head makes of an image's RoIs. Class 0 is the background."""
+
+    class_logits: Array  # [R, C + 1]
+    deltas: Array  # [R, C + 1, 4]
+    features: Array  # [R, D] from the head's last hidden layer
 
 
 class GroundTruth(NamedTuple):

@@ -4,11 +4,12 @@ import io
 import re
 from collections.abc import Sequence
 from contextlib import redirect_stderr
+from pathlib import Path
 from typing import Any, TypeVar
 
 import tyro
 
-from jrcnn.errors import UsageError
+from jrcnn.errors import InputError, UsageError
 
 Flags = TypeVar("Flags")
 
@@ -22,6 +23,14 @@ def parse_flags(kind: type[Flags], command: str, argv: Sequence[str], **options:
         if not stop.code:
             raise
     raise UsageError(f"{_one_line(box.getvalue())}; see jrcnn {command} --help")
+
+
+def new_file(path: Path) -> Path:
+    """An `--output` that replaces nothing."""
+    path = path.expanduser()  # shells leave `--output=~/x` as it is
+    if path.exists():
+        raise InputError(f"{path} exists; delete it, or choose another --output")
+    return path
 
 
 def _one_line(box: str) -> str:

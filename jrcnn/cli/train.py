@@ -4,20 +4,22 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, get_args
 
 import tyro
 
 import jrcnn
+from jrcnn.backbone import Backbone
 from jrcnn.cli.flags import parse_flags
-from jrcnn.config import Config, load_config
+from jrcnn.config import BackboneName, Config, as_json, load_config
 
 
 @dataclass(frozen=True)
 class Flags:
     """Trains a detector. The same command again resumes it.
 
-    --config=FILE_OR_NAME is a Python file that sets `config`, or one of default, demo, bccd,
-    voc and voc0712. The --config.* flags override its fields.
+    --config=FILE_OR_NAME is a Python file that sets `config`, or a bundled one such as default,
+    light, demo, voc or coco_r50_fpn. The --config.* flags override its fields.
     """
 
     config: Config
@@ -42,11 +44,13 @@ def main(argv: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config", nargs="?", const="")
     first, rest = parser.parse_known_args(argv)
+    base = load_config("default" if first.config is None else first.config)
     flags = parse_flags(
         Flags,
         "train",
         rest,
-        default=Flags(load_config("default" if first.config is None else first.config)),
+        default=Flags(base),
+        registry=_backbone_by_name(base.model.backbone),
         use_underscores=True,
         config=(tyro.conf.UsePythonSyntaxForLiteralCollections, tyro.conf.FlagConversionOff),
     )
@@ -59,3 +63,17 @@ def main(argv: Sequence[str]) -> None:
         join(flags.hosts, flags.host, flags.coordinator)
     name = Path(first.config or data.source or "").resolve().stem.replace(":", "-")
     jrcnn.train(config, flags.workdir or Path("runs", name))
+
+
+def _backbone_by_name(own: object) -> tyro.constructors.ConstructorRegistry:
+    """Or tyro would make flags of a `Backbone`'s fields."""
+    registry, names = tyro.constructors.ConstructorRegistry(), get_args(BackboneName)
+    spec = tyro.constructors.PrimitiveConstructorSpec[Any](
+        nargs=1,
+        metavar=f"{{{','.join(names)}}}",
+        instance_from_str=lambda words: own if words[0] == as_json(own) else words[0],
+        is_instance=lambda value: isinstance(value, str | Backbone),
+        str_from_instance=lambda value: [as_json(value)],
+    )
+    registry.primitive_rule(lambda field: spec if Backbone in get_args(field.type) else None)
+    return registry

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import ImageOps
 
 from jrcnn.data.inspection import size_of, trainable
@@ -23,18 +24,19 @@ class BatchLoader:
         self._resize, self._labels = resize, labeller(classes)
 
     def load(
-        self, indices: Sequence[int], flips: Sequence[bool] | np.ndarray | None = None
+        self, indices: Sequence[int], flips: ArrayLike = False, shrinks: ArrayLike = 1.0
     ) -> Batch:
-        flips = [False] * len(indices) if flips is None else flips
-        examples = [self._example(i, flip) for i, flip in zip(indices, flips, strict=True)]
+        """The photos keep their canvas, however they are shrunk."""
+        examples = map(self._example, *np.broadcast_arrays(indices, flips, shrinks))
         resized, *truth = zip(*examples, strict=True)
-        arrays: list[Any] = [*self._resize.stack(resized), *map(np.stack, truth)]
+        height, width = np.max([self.canvases[i] for i in indices], axis=0)
+        arrays: list[Any] = [*self._resize.stack(resized, (height, width)), *map(np.stack, truth)]
         return Batch(arrays[0], arrays[1], GroundTruth(*arrays[2:]))
 
-    def _example(self, index: int, flip: bool) -> tuple[np.ndarray, ...]:
+    def _example(self, index: int, flip: bool, shrink: float) -> tuple[np.ndarray, ...]:
         record = self.records[index]
         photo, is_real = self.photos.load(record)
-        image = self._resize.apply(ImageOps.mirror(photo) if flip else photo)
+        image = self._resize.apply(ImageOps.mirror(photo) if flip else photo, shrink)
         height, width, _ = image.shape
         boxes = rescale_boxes(record.boxes, size_of(record), (height, width))
         if flip:

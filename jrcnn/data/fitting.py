@@ -8,9 +8,11 @@ import numpy as np
 from jrcnn.data.inspection import size_of, trainable
 from jrcnn.data.records import Record
 from jrcnn.data.resizing import Resize, rescale_boxes
+from jrcnn.ops.anchors import anchor_shapes
 
 ANCHOR_STEP = 2  # at most, from one size to the next: any box is then within √2 of one
 MAX_ANCHOR_SIZES = 6
+FINEST_ANCHOR_CELLS = (2, 8)  # the least and the most, on a pyramid's finest level
 PAPER_MIN_PROPOSAL_SIZE = 16
 MIN_IMAGES, MAX_EPOCHS = 800, 50
 
@@ -23,10 +25,15 @@ def resized_boxes(records: Sequence[Record], resize: Resize) -> np.ndarray:
     return np.concatenate([np.zeros((0, 4)), *boxes])
 
 
-def fit_anchor_sizes(boxes: np.ndarray, stride: int) -> tuple[float, ...]:
-    """At least three, in equal ratios. Anchors smaller than a cell would leave gaps."""
-    sizes = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1))
+def fit_anchor_sizes(boxes: np.ndarray, strides: Sequence[int]) -> tuple[float, ...]:
+    """In equal ratios: one for each level of a pyramid, or else at least three."""
+    sizes, stride = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1)), strides[0]
+    # Anchors smaller than a cell would leave gaps.
     low, high = np.maximum(np.percentile(sizes, [3, 97]), stride)
+    if len(strides) > 1:
+        low = stride * np.clip(low / stride, *FINEST_ANCHOR_CELLS)
+        high = max(high, low * strides[-1] / stride)
+        return tuple(map(round, np.geomspace(low, high, len(strides))))
     if high < ANCHOR_STEP * low:
         low = max(math.sqrt(low * high / ANCHOR_STEP), stride)
         high = ANCHOR_STEP * low
@@ -47,14 +54,13 @@ def fit_schedule(num_photos: int, num_classes: int) -> int:
 
 
 def best_anchor_iou(
-    boxes: np.ndarray, sizes: Sequence[float], ratios: Sequence[float], stride: int
+    boxes: np.ndarray, sizes: Sequence[float], ratios: Sequence[float], strides: Sequence[int]
 ) -> np.ndarray:
     """For each box. Of equal anchors, the one on the nearest cell overlaps it most."""
-    shapes = np.array([(s / math.sqrt(r), s * math.sqrt(r)) for r in ratios for s in sizes])
-    sides = boxes[:, 2:] - boxes[:, :2]
-    offsets = abs((boxes[:, :2] + sides / 2) % stride - stride / 2)
-    best = np.zeros(len(boxes))
-    for shape in shapes:
-        overlap = np.clip((sides + shape) / 2 - offsets, 0, np.minimum(sides, shape)).prod(1)
-        best = np.maximum(best, overlap / (sides.prod(1) + shape.prod() - overlap))
+    sides, best = boxes[:, 2:] - boxes[:, :2], np.zeros(len(boxes))
+    for stride, own in zip(strides, np.reshape(sizes, (len(strides), -1)), strict=True):
+        offsets = abs((boxes[:, :2] + sides / 2) % stride - stride / 2)
+        for shape in anchor_shapes(own.tolist(), ratios):
+            overlap = np.clip((sides + shape) / 2 - offsets, 0, np.minimum(sides, shape)).prod(1)
+            best = np.maximum(best, overlap / (sides.prod(1) + shape.prod() - overlap))
     return best

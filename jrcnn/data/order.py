@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-EPOCH_STREAM, GROUP_STREAM, FLIP_STREAM = range(3)
+EPOCH_STREAM, GROUP_STREAM, FLIP_STREAM, SCALE_STREAM = range(4)
 
 
 class TrainingOrder:
@@ -34,6 +34,10 @@ class TrainingOrder:
 
     def flips(self, step: int) -> np.ndarray:
         return np.random.default_rng([self.seed, FLIP_STREAM, step]).random(self.batch_size) < 0.5
+
+    def shrinks(self, step: int, smallest: float) -> np.ndarray:
+        rng = np.random.default_rng([self.seed, SCALE_STREAM, step])
+        return rng.uniform(smallest, 1, self.batch_size)
 
     def _batches_before(self, epoch: int, group: int) -> int:
         return epoch * len(self.groups[group]) // self.batch_size

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import TypeVar, get_args
 
 import jax
 import numpy as np
 from PIL import Image
 
+from jrcnn.backbone import Backbone
 from jrcnn.cache import cache_compilations
 from jrcnn.config import InferencePrecision
 from jrcnn.data.photos import PhotoLike, load_photo
@@ -19,6 +19,7 @@ from jrcnn.data.resizing import Shape, rescale_boxes
 from jrcnn.errors import InputError
 from jrcnn.inference.model_file import TrainedModel, read_model
 from jrcnn.inference.precision import activation_precision, derive_params
+from jrcnn.inference.published import locate
 from jrcnn.model.detections import detect
 from jrcnn.model.faster_rcnn import FasterRCNN
 from jrcnn.padded import Detections
@@ -41,7 +42,7 @@ class Detector:
             raise InputError(f"precision must be one of {', '.join(choices)}, not {precision!r}")
         self.classes, self.resize = trained.classes, trained.resize
         self.model = FasterRCNN(trained.config, len(self.classes), activation_precision(precision))
-        self.params = derive_params(trained.params, precision)
+        self.params = derive_params(self.model, trained.params, precision)
         self.infer = jax.jit(partial(detect, self.model))
 
     def preprocess(self, photos: Sequence[PhotoLike]) -> tuple[np.ndarray, np.ndarray]:
@@ -65,10 +66,18 @@ class Detector:
         return (photo.height, photo.width), self.resize.stack([self.resize.apply(photo)])
 
 
-def load(model: str | PathLike, precision: InferencePrecision = "float32") -> Detector:
-    """Opens a work directory, or its `model.safetensors`."""
+def load(
+    model: str | PathLike,
+    precision: InferencePrecision = "float32",
+    *,
+    backbone: Backbone | None = None,
+) -> Detector:
+    """Opens a work directory, a model file, or `torchvision/fasterrcnn_resnet50_fpn` or `_v2`.
+
+    A model file holds no code, so one with a `backbone` of your own needs it again.
+    """
     cache_compilations()
-    return Detector(read_model(Path(model).expanduser()), precision)
+    return Detector(read_model(locate(model), backbone), precision)
 
 
 def to_prediction(

@@ -3,22 +3,23 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import safetensors.numpy
 
-from jrcnn.config import ModelConfig
-from jrcnn.data.resizing import FILTERS, Resize
+from jrcnn.backbone import Backbone
+from jrcnn.config import OWN_BACKBONE, ModelConfig, as_json
+from jrcnn.data.resizing import Mode, Resize
 from jrcnn.errors import InputError, some_of
 from jrcnn.files import replacing
 from jrcnn.model.faster_rcnn import FasterRCNN, Params
 from jrcnn.model.parameters import flatten, param_shapes, unflatten
 
 FILE_NAME = "model.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks some settings, whose defaults are what it did
 METADATA_KEY = "jrcnn"
 
 
@@ -33,23 +34,26 @@ def write_model(path: Path, trained: TrainedModel) -> None:
     header = {
         "format_version": FORMAT_VERSION,
         "classes": trained.classes,
-        "model": asdict(trained.config),
-        "resize": asdict(trained.resize),
+        "model": as_json(trained.config),
+        "resize": as_json(trained.resize),
     }
     weights = {k: np.ascontiguousarray(x, np.float32) for k, x in flatten(trained.params).items()}
     with replacing(path) as partial:
         safetensors.numpy.save_file(weights, partial, {METADATA_KEY: json.dumps(header)})
 
 
-def read_settings(path: Path) -> ModelConfig:
+def read_settings(path: Path, backbone: Backbone | None = None) -> ModelConfig:
     with _opened(path) as (path, file):
-        return _read_header(path, file.metadata() or {})[0]
+        return _read_header(path, file.metadata() or {}, backbone)[0]
 
 
-def read_model(path: Path) -> TrainedModel:
-    """`path` is a model file, or the work directory that holds one."""
+def read_model(path: Path, backbone: Backbone | None = None) -> TrainedModel:
+    """`path` is a model file, or the work directory that holds one.
+
+    `backbone` is used if the model has one of the user's own.
+    """
     with _opened(path) as (path, file):
-        config, resize, classes = _read_header(path, file.metadata() or {})
+        config, resize, classes = _read_header(path, file.metadata() or {}, backbone)
         weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
     shapes = param_shapes(FasterRCNN(config, len(classes)))
@@ -71,19 +75,36 @@ def _opened(path: Path) -> Iterator[tuple[Path, Any]]:
         raise InputError(f"{path}: cut short, or not a model ({error}); copy it again") from error
 
 
-def _read_header(path: Path, metadata: dict[str, str]) -> tuple[ModelConfig, Resize, tuple]:
+def _read_header(
+    path: Path, metadata: dict[str, str], backbone: Backbone | None
+) -> tuple[ModelConfig, Resize, tuple]:
     if METADATA_KEY not in metadata:
         raise InputError(f"{path}: not a jrcnn model; give the {FILE_NAME} that training wrote")
-    try:
+    with _blaming_damage(path):
         header = json.loads(metadata[METADATA_KEY])
-        if (version := header["format_version"]) <= FORMAT_VERSION:
-            settings: dict[str, Any] = {
-                k: tuple(v) if isinstance(v, list) else v for k, v in header["model"].items()
-            }
-            resize = Resize(**header["resize"])
-            if resize.mode not in FILTERS:
-                raise ValueError(f"unknown resize mode {resize.mode}")
-            return ModelConfig(**settings), resize, tuple(header["classes"])
+        version = int(header["format_version"])
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path}: model format {version} is newer than this jrcnn; upgrade jrcnn")
+    with _blaming_damage(path):
+        settings: Any = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in header["model"].items()
+        }
+        stored = str(settings.pop("backbone"))
+        config, resize = ModelConfig(**settings), Resize(**header["resize"])
+        if resize.mode not in get_args(Mode):
+            raise ValueError(f"unknown resize mode {resize.mode}")
+        chosen: Any = backbone if stored.startswith(OWN_BACKBONE) else stored
+        if as_json(chosen) == stored:
+            return replace(config, backbone=chosen), resize, tuple(header["classes"])
+    raise InputError(
+        f"{path}: a model file holds no code, so give its backbone "
+        f"{stored.removeprefix(OWN_BACKBONE)!r} again: pass --config=FILE, or backbone= to load"
+    )
+
+
+@contextmanager
+def _blaming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: its settings are damaged ({error}); copy it again") from error
-    raise InputError(f"{path}: model format {version} is newer than this jrcnn; upgrade jrcnn")

@@ -1,62 +1,95 @@
 """Inference: from images to scored, labelled boxes."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jrcnn import ops
 from jrcnn.config import ModelConfig
-from jrcnn.model.faster_rcnn import (
-    HEAD_STDS,
-    FasterRCNN,
-    FirstStage,
-    Params,
-    SecondStage,
-    run_first_stage,
-    run_second_stage,
-)
+from jrcnn.model.faster_rcnn import HEAD_STDS, FasterRCNN, Params, run_first_stage, run_second_stage
 from jrcnn.model.proposals import large_enough, propose
-from jrcnn.padded import Boxes, Detections, per_image
+from jrcnn.padded import Detections, FirstStage, Proposals, SecondStage, per_image
 
 USUAL_MAX_DETECTIONS = 100
 
 
+class Selection(NamedTuple):
+    """Which detections are wanted. These may be traced, so a change compiles nothing."""
+
+    score_threshold: ArrayLike
+    classes: ArrayLike = True  # or a [C] mask
+    class_agnostic: ArrayLike = False  # whether boxes of different classes suppress each other
+
+
+class Findings(NamedTuple):
+    """An image's detections, and what they came from."""
+
+    detections: Detections
+    rois: Array  # [D] each detection's place among the proposals
+    proposals: Proposals
+    second: SecondStage
+
+
 def detect(model: FasterRCNN, params: Params, images: Array, sizes: Array) -> Detections:
     """Padded detections, in resized pixels, for `[B, H, W, 3]` images of `[B, 2]` sizes."""
-    return detect_from(model, params, run_first_stage(model, params, images, sizes))
+    return find(model, params, run_first_stage(model, params, images, sizes)).detections
 
 
-def detect_from(model: FasterRCNN, params: Params, first: FirstStage) -> Detections:
+def find(
+    model: FasterRCNN, params: Params, first: FirstStage, selection: Selection | None = None
+) -> Findings:
     config = model.config
-    count = max(config.proposals, _limit(config))
-    candidates = max(config.proposal_candidates, 4 * _limit(config))
-    choose = partial(propose, model, candidates=candidates, count=count)
+    count = max(config.proposals, detection_limit(config))
+    choose = partial(propose, config, candidates=candidate_count(config), count=count)
     proposals = per_image(choose)(first)
     second = run_second_stage(model, params, first, proposals.boxes)
-    return per_image(partial(select_detections, config))(proposals, second, first.size)
+    select = partial(select_detections, config, selection or Selection(config.score_threshold))
+    detections, rois = per_image(select)(proposals, second, first.size)
+    return Findings(detections, rois, proposals, second)
 
 
 def select_detections(
-    config: ModelConfig, proposals: Boxes, second: SecondStage, size: Array
-) -> Detections:
-    """Each proposal stands once for each class; per-class NMS keeps the best."""
-    scores = jax.nn.softmax(second.class_logits)[:, 1:]
-    boxes = ops.decode_boxes(second.deltas[:, 1:], proposals.boxes[:, None], stds=HEAD_STDS)
-    boxes = ops.clip_boxes(boxes, size)
-    labels = jnp.indices(scores.shape)[1]
-    valid = proposals.valid[:, None] & (scores > config.score_threshold) & large_enough(boxes, 0)
-
-    boxes, scores, labels = boxes.reshape(-1, 4), scores.ravel(), labels.ravel()
-    kept = ops.nms(boxes, scores, config.nms_iou, _limit(config), valid.ravel(), labels=labels)
-    return Detections(
+    config: ModelConfig,
+    selection: Selection,
+    proposals: Proposals,
+    second: SecondStage,
+    size: Array,
+) -> tuple[Detections, Array]:
+    """Each proposal stands once for each class, and NMS keeps the best. Also gives their RoIs."""
+    boxes, scores = class_boxes(config, proposals, second, size)
+    rois, labels = jnp.indices(scores.shape).reshape(2, -1)
+    wanted = (scores > selection.score_threshold) & jnp.reshape(selection.classes, (1, -1))
+    valid = (proposals.valid[:, None] & wanted & large_enough(boxes, 0)).ravel()
+    boxes, scores = boxes.reshape(-1, 4), scores.ravel()
+    rivals = jnp.where(selection.class_agnostic, 0, labels)
+    kept = ops.nms(boxes, scores, config.nms_iou, detection_limit(config), valid, labels=rivals)
+    detections = Detections(
         boxes=jnp.where(kept.valid[:, None], boxes[kept.indices], 0),
         scores=jnp.where(kept.valid, scores[kept.indices], 0),
         labels=jnp.where(kept.valid, labels[kept.indices], 0),
         valid=kept.valid,
     )
+    return detections, rois[kept.indices]
 
 
-def _limit(config: ModelConfig) -> int:
+def class_boxes(
+    config: ModelConfig, proposals: Proposals, second: SecondStage, size: Array
+) -> tuple[Array, Array]:
+    """The second regression: a box `[R, C, 4]` and a score `[R, C]` for each proposal and class."""
+    scores = jax.nn.softmax(second.class_logits)[:, 1:]
+    if config.score_with_objectness:
+        scores *= jax.nn.sigmoid(proposals.objectness)[:, None]
+    boxes = ops.decode_boxes(second.deltas[:, 1:], proposals.boxes[:, None], stds=HEAD_STDS)
+    return ops.clip_boxes(boxes, size), scores
+
+
+def detection_limit(config: ModelConfig) -> int:
     return config.max_detections or USUAL_MAX_DETECTIONS
+
+
+def candidate_count(config: ModelConfig) -> int:
+    return max(config.proposal_candidates, 4 * detection_limit(config))

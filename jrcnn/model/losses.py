@@ -8,18 +8,15 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jrcnn.config import LossConfig
-from jrcnn.model.faster_rcnn import (
-    FasterRCNN,
-    FirstStage,
-    Params,
-    SecondStage,
-    run_first_stage,
-    run_second_stage,
-)
-from jrcnn.model.proposals import image_anchors, propose
+from jrcnn import ops
+from jrcnn.config import LossConfig, ModelConfig
+from jrcnn.model.anchors import image_anchors
+from jrcnn.model.faster_rcnn import HEAD_STDS, FasterRCNN, Params, run_first_stage, run_second_stage
+from jrcnn.model.proposals import propose
 from jrcnn.model.targets import Targets, head_targets, rpn_targets
-from jrcnn.padded import Batch, GroundTruth, per_image
+from jrcnn.padded import Batch, Boxes, FirstStage, GroundTruth, SecondStage, per_image
+
+UNSCALED_BOX_WEIGHT = 10
 
 
 class Losses(NamedTuple):
@@ -64,31 +61,42 @@ def image_losses(
     keys: Array,
 ) -> Losses:
     """The losses of each image in a batch, which has a key for each."""
-    draw = partial(draw_targets, model, config)
+    draw = partial(draw_targets, model.config, config)
     anchors, rois, dropout_keys = per_image(draw)(first, truth, keys)
     second = run_second_stage(model, params, first, rois.boxes, config.dropout, dropout_keys)
-    return per_image(partial(_score, config))(first, anchors, second, rois)
+    scored = model.apply({"params": params}, first, anchors.indices, method="score_anchors")
+    return per_image(partial(_score, config))(*scored, anchors, second, rois)
 
 
 def draw_targets(
-    model: FasterRCNN, config: LossConfig, first: FirstStage, truth: GroundTruth, key: Array
+    model: ModelConfig, config: LossConfig, first: FirstStage, truth: GroundTruth, key: Array
 ) -> tuple[Targets, Targets, Array]:
     """One image's sampled anchors, its sampled RoIs, and a key that is left for dropout."""
     rpn_key, head_key, dropout_key = jax.random.split(key, 3)
     anchors = rpn_targets(rpn_key, image_anchors(model, first), first.size, truth, config)
     proposals = propose(model, first, candidates=config.proposal_candidates, count=config.proposals)
-    return anchors, head_targets(head_key, proposals, truth, config), dropout_key
+    offered = [Boxes(proposals.boxes, proposals.valid)]
+    if config.anchors_as_rois:
+        offered.append(Boxes(ops.clip_boxes(anchors.boxes, first.size), anchors.labels > 0))
+    return anchors, head_targets(head_key, offered, truth, config), dropout_key
 
 
 def _score(
-    config: LossConfig, first: FirstStage, anchors: Targets, second: SecondStage, rois: Targets
+    config: LossConfig,
+    objectness_logits: Array,
+    anchor_deltas: Array,
+    anchors: Targets,
+    second: SecondStage,
+    rois: Targets,
 ) -> Losses:
-    logits, deltas = first.objectness_logits[anchors.indices], first.deltas[anchors.indices]
-    class_deltas = jnp.take_along_axis(second.deltas, rois.labels[:, None, None], axis=1)[:, 0]
-    return Losses(
-        *stage_losses(logits, deltas, anchors, config.rpn.beta),
-        *stage_losses(second.class_logits, class_deltas, rois, config.head.beta),
-    )
+    deltas = jnp.take_along_axis(second.deltas, rois.labels[:, None, None], axis=1)[:, 0]
+    head_class, head_box = stage_losses(second.class_logits, deltas, rois, config.head.beta)
+    if config.unscaled_box_loss:
+        error = (deltas - rois.deltas) * jnp.array([HEAD_STDS])
+        weight = UNSCALED_BOX_WEIGHT / jnp.maximum((rois.labels > 0).sum(), 1)
+        head_box = weight * _smooth_l1(error, rois, config.head.beta)
+    rpn = stage_losses(objectness_logits, anchor_deltas, anchors, config.rpn.beta)
+    return Losses(*rpn, head_class, head_box)
 
 
 def stage_losses(
@@ -98,6 +106,10 @@ def stage_losses(
     count = jnp.maximum(targets.valid.sum(), 1)
     is_label = jax.nn.one_hot(targets.labels, logits.shape[-1], dtype=bool)
     log_likelihood = jax.nn.log_softmax(logits).sum(where=is_label & targets.valid[:, None])
-    error = jnp.abs(deltas - targets.deltas)
-    smooth_l1 = jnp.where(error < beta, 0.5 * error**2 / beta, error - 0.5 * beta)
-    return -log_likelihood / count, smooth_l1.sum(where=targets.labels[:, None] > 0) / count
+    return -log_likelihood / count, _smooth_l1(deltas - targets.deltas, targets, beta) / count
+
+
+def _smooth_l1(error: Array, targets: Targets, beta: float) -> Array:
+    error = jnp.abs(error)
+    each = jnp.where(error < beta, 0.5 * error**2 / beta, error - 0.5 * beta)
+    return each.sum(where=targets.labels[:, None] > 0)

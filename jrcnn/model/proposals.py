@@ -1,39 +1,51 @@
 """From the RPN's output for one image to the regions that the head looks at."""
 
+from itertools import pairwise
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jrcnn import ops
-from jrcnn.model.faster_rcnn import FasterRCNN, FirstStage
-from jrcnn.padded import Boxes
+from jrcnn.config import ModelConfig
+from jrcnn.model.anchors import cell_bounds, image_anchors
+from jrcnn.padded import FirstStage, Proposals
 
 
-def image_anchors(model: FasterRCNN, first: FirstStage) -> Boxes:
-    """The canvas's anchors, in the RPN's order. Those on the image's own cells are valid."""
-    config, stride = model.config, model.backbone.stride
-    rows, columns, _ = first.features.shape
-    grid = ops.anchor_grid(
-        (rows, columns), stride=stride, sizes=model.anchor_sizes, ratios=config.anchor_ratios
+def propose(config: ModelConfig, first: FirstStage, *, candidates: int, count: int) -> Proposals:
+    """The best `count` boxes that survive NMS within their level. No gradient."""
+    best, levels = best_candidates(config, first, candidates)
+    kept = ops.nms(
+        best.boxes, best.objectness, config.proposal_nms_iou, count, best.valid, labels=levels
     )
-    row, column, _ = jnp.indices(grid.shape[:3])
-    height, width = first.size // stride
-    return Boxes(grid.reshape(-1, 4), ((row < height) & (column < width)).reshape(-1))
+    boxes = jnp.where(kept.valid[:, None], best.boxes[kept.indices], 0)
+    return Proposals(boxes, jnp.where(kept.valid, best.objectness[kept.indices], 0), kept.valid)
 
 
-def propose(model: FasterRCNN, first: FirstStage, *, candidates: int, count: int) -> Boxes:
-    """The best `count` boxes that survive NMS among the best `candidates`. No gradient."""
-    anchors = image_anchors(model, first)
+def best_candidates(config: ModelConfig, first: FirstStage, count: int) -> tuple[Proposals, Array]:
+    """The best `count` moved anchors of each level, and their levels."""
+    moved = moved_anchors(config, first)
+    usable = moved._replace(
+        valid=moved.valid & large_enough(moved.boxes, config.min_proposal_size or 0)
+    )
+    # In torchvision a box that is too small still takes up a place.
+    competes = moved.valid if config.geometry == "torchvision" else usable.valid
+    scores = jnp.where(competes, moved.objectness, -jnp.inf)
+    cells = cell_bounds(first)
+    best = [
+        start + lax.top_k(scores[start:end], min(count, end - start))[1]
+        for start, end in pairwise((cells * (len(scores) // cells[-1])).tolist())
+    ]
+    levels = jnp.concatenate([jnp.full_like(indices, i) for i, indices in enumerate(best)])
+    return jax.tree.map(lambda x: x[jnp.concatenate(best)], usable), levels
+
+
+def moved_anchors(config: ModelConfig, first: FirstStage) -> Proposals:
+    """Every anchor after the first regression, clipped to the image."""
+    anchors = image_anchors(config, first)
     logits, deltas = lax.stop_gradient((first.objectness_logits, first.deltas))
     boxes = ops.clip_boxes(ops.decode_boxes(deltas, anchors.boxes), first.size)
-    kept = ops.nms(
-        boxes,
-        logits[:, 1] - logits[:, 0],  # ranks as the probability does, but never saturates
-        model.config.proposal_nms_iou,
-        count,
-        valid=anchors.valid & large_enough(boxes, model.config.min_proposal_size or 0),
-        max_candidates=candidates,
-    )
-    return Boxes(jnp.where(kept.valid[:, None], boxes[kept.indices], 0), kept.valid)
+    return Proposals(boxes, logits[:, 1] - logits[:, 0], anchors.valid)
 
 
 def large_enough(boxes: Array, min_size: float) -> Array:

@@ -25,32 +25,34 @@ def rpn_targets(
     key: Array, anchors: Boxes, size: Array, truth: GroundTruth, config: LossConfig
 ) -> Targets:
     """Samples anchors. Every object is of one class here."""
+    objects = truth._replace(labels=jnp.zeros_like(truth.labels))
+    matches = match_anchors(anchors, size, truth, config)
+    return _sample(key, anchors.boxes, matches, objects, config.rpn, UNIT_STDS)
+
+
+def match_anchors(
+    anchors: Boxes, size: Array, truth: GroundTruth, config: LossConfig
+) -> ops.Matches:
     if config.allowed_border is not None:
         inside = ops.boxes_inside(anchors.boxes, size, border=config.allowed_border)
         anchors = anchors._replace(valid=anchors.valid & inside)
-    objects = truth._replace(labels=jnp.zeros_like(truth.labels))
-    return _targets(key, anchors, objects, config.rpn, keep_best=True, stds=UNIT_STDS)
+    return _match(anchors, truth, config.rpn, keep_best=True)
 
 
-def head_targets(key: Array, proposals: Boxes, truth: GroundTruth, config: LossConfig) -> Targets:
-    """Samples RoIs. The true boxes join the proposals, so there are positives from the start."""
-    candidates = Boxes(
-        jnp.concatenate([proposals.boxes, truth.boxes]),
-        jnp.concatenate([proposals.valid, truth.valid]),
-    )
-    return _targets(key, candidates, truth, config.head, keep_best=False, stds=HEAD_STDS)
-
-
-def _targets(
-    key: Array,
-    candidates: Boxes,
-    truth: GroundTruth,
-    stage: StageConfig,
-    *,
-    keep_best: bool,
-    stds: Sequence[float],
+def head_targets(
+    key: Array, offered: Sequence[Boxes], truth: GroundTruth, config: LossConfig
 ) -> Targets:
-    matches = ops.match(
+    """Samples RoIs. The true boxes join those offered, so there are positives from the start."""
+    parts = *offered, Boxes(truth.boxes, truth.valid)
+    candidates = Boxes(*map(jnp.concatenate, zip(*parts, strict=True)))
+    matches = _match(candidates, truth, config.head, keep_best=False)
+    return _sample(key, candidates.boxes, matches, truth, config.head, HEAD_STDS)
+
+
+def _match(
+    candidates: Boxes, truth: GroundTruth, stage: StageConfig, keep_best: bool
+) -> ops.Matches:
+    return ops.match(
         candidates.boxes,
         truth.boxes,
         positive_iou=stage.positive_iou,
@@ -59,6 +61,16 @@ def _targets(
         valid=candidates.valid,
         truth_valid=truth.valid,
     )
+
+
+def _sample(
+    key: Array,
+    candidates: Array,
+    matches: ops.Matches,
+    truth: GroundTruth,
+    stage: StageConfig,
+    stds: Sequence[float],
+) -> Targets:
     indices, positive, valid = ops.sample(
         key,
         matches.positive,
@@ -66,7 +78,7 @@ def _targets(
         budget=stage.samples,
         max_positive=stage.max_positive,
     )
-    boxes = jnp.where(valid[:, None], candidates.boxes[indices], 0)
+    boxes = jnp.where(valid[:, None], candidates[indices], 0)
     matched = matches.indices[indices]
     labels = jnp.where(positive, truth.labels[matched] + 1, 0)
     deltas = ops.encode_boxes(truth.boxes[matched], boxes, stds=stds)

@@ -1,56 +1,54 @@
-"""Everything that differs between architectures."""
+"""The backbones that go by name."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-import flax.linen as nn
+from jrcnn.backbone import Backbone
+from jrcnn.networks.convolution import HE_NORMAL
+from jrcnn.networks.heads import ConvHead, MLPHead
+from jrcnn.networks.pretrained import resnet_from_torch, vgg16_from_torch
+from jrcnn.networks.pyramid import FeaturePyramid
+from jrcnn.networks.resnet import ResNet
+from jrcnn.networks.vgg import VGG16_STAGES, VGGTrunk
 
-from jrcnn.errors import InputError
-from jrcnn.networks.pretrained import Weights, download_weights, read_weights, vgg16_from_torch
-from jrcnn.networks.vgg import VGG16_STAGES, VGGHead, VGGTrunk
+_VGG16 = Backbone(
+    name="vgg16",
+    trunk=partial(VGGTrunk, VGG16_STAGES),
+    roi_head=partial(MLPHead, 4096, HE_NORMAL),
+    strides=(16,),
+    frozen=("trunk/conv1_", "trunk/conv2_"),
+    hub_repository="timm/vgg16.tv_in1k",
+    from_torch=vgg16_from_torch,
+)
+_VGG_TINY = Backbone(
+    name="vgg_tiny",
+    trunk=partial(VGGTrunk, ((16,), (32,), (32, 32), (48, 48))),
+    roi_head=partial(MLPHead, 128, HE_NORMAL),
+    strides=(8,),
+)
+_RESNET50 = Backbone(
+    name="resnet50_fpn",
+    trunk=partial(FeaturePyramid, partial(ResNet, (3, 4, 6, 3), bottleneck=True), 256, inputs=4),
+    strides=(4, 8, 16, 32, 64),
+    roi_levels=4,
+    size_divisor=32,
+    frozen=("trunk/body/stem/", "trunk/body/layer1_", "trunk/body/*/norm_"),
+    hub_repository="timm/resnet50.tv_in1k",
+    from_torch=resnet_from_torch,
+)
+_RESNET50_V2 = replace(_RESNET50, name="resnet50_fpn_v2", roi_head=ConvHead, rpn_depth=2)
+# ResNet-50's pyramid and head would cost three times as much as this whole trunk.
+_RESNET18 = replace(
+    _RESNET50,
+    name="resnet18_fpn",
+    trunk=partial(FeaturePyramid, partial(ResNet, (2, 2, 2, 2), bottleneck=False), 128, inputs=3),
+    roi_head=partial(MLPHead, 512),
+    strides=(8, 16, 32, 64),
+    roi_levels=3,
+    hub_repository="timm/resnet18.a1_in1k",
+)
+BACKBONES = {b.name: b for b in (_VGG16, _VGG_TINY, _RESNET18, _RESNET50, _RESNET50_V2)}
 
 
-@dataclass(frozen=True)
-class Backbone:
-    trunk: Callable[[], nn.Module]  # (pixels, extents) -> features, zero outside each extent
-    roi_head: Callable[[], nn.Module]  # (pooled, dropout) -> one vector per RoI
-    stride: int
-    pixel_mean: tuple[float, float, float] = (123.675, 116.28, 103.53)
-    pixel_std: tuple[float, float, float] = (58.395, 57.12, 57.375)
-    frozen: tuple[str, ...] = ()  # prefixes of the parameters that keep their pretrained values
-    hub_repository: str | None = None
-    from_torch: Callable[[Weights], Weights] | None = None
-
-    def pretrained_weights(self, source: str) -> Weights:
-        """The weights that `train.pretrained` names: imagenet, a file, or none."""
-        if source.lower() == "none":
-            return {}
-        if self.hub_repository is None or self.from_torch is None:
-            raise InputError("this backbone has no pretrained weights; set train.pretrained=none")
-        path = download_weights(self.hub_repository) if source == "imagenet" else Path(source)
-        state = read_weights(path.expanduser())
-        try:
-            return self.from_torch(state)
-        except (KeyError, ValueError) as error:
-            raise InputError(
-                f"{path}: not the layers of {self.hub_repository} ({error}); give that model's file"
-            ) from error
-
-
-BACKBONES = {
-    "vgg16": Backbone(
-        trunk=partial(VGGTrunk, VGG16_STAGES),
-        roi_head=partial(VGGHead, 4096),
-        stride=16,
-        frozen=("trunk/conv1_", "trunk/conv2_"),
-        hub_repository="timm/vgg16.tv_in1k",
-        from_torch=vgg16_from_torch,
-    ),
-    "vgg_tiny": Backbone(
-        trunk=partial(VGGTrunk, ((16,), (32,), (32, 32), (48, 48))),
-        roi_head=partial(VGGHead, 128),
-        stride=8,
-    ),
-}
+def backbone_of(setting: str | Backbone) -> Backbone:
+    return setting if isinstance(setting, Backbone) else BACKBONES[setting]

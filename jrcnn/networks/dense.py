@@ -9,6 +9,7 @@ from jax.nn.initializers import Initializer
 from jrcnn.networks.int8 import int8_product, sum_dtype
 
 ROWS_PER_SLICE = 512
+LECUN_UNIFORM = nn.initializers.lecun_uniform()
 
 
 class Dense(nn.Module):

@@ -15,7 +15,7 @@ from jrcnn.ops.boxes import (
 )
 from jrcnn.ops.matching import Matches, match
 from jrcnn.ops.max_pooling import roi_pool
-from jrcnn.ops.resampling import roi_align
+from jrcnn.ops.resampling import pyramid_roi_align, roi_align
 from jrcnn.ops.sampling import Sample, sample
 from jrcnn.ops.suppression import Kept, nms
 
@@ -32,6 +32,7 @@ __all__ = [
     "encode_boxes",
     "match",
     "nms",
+    "pyramid_roi_align",
     "roi_align",
     "roi_pool",
     "sample",

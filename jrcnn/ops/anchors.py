@@ -4,18 +4,33 @@ import math
 from collections.abc import Sequence
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 
 def anchor_grid(
-    grid_shape: tuple[int, int], *, stride: float, sizes: Sequence[float], ratios: Sequence[float]
+    grid_shape: tuple[int, int],
+    *,
+    stride: ArrayLike,
+    sizes: Sequence[float],
+    ratios: Sequence[float],
+    offset: float = 0.5,
+    rounded: bool = False,
 ) -> Array:
     """Anchors for a feature map of `(rows, columns)`: `[rows, columns, A, 4]`.
 
-    Cell `i` is centred at `(i + 0.5) * stride`. It has one anchor of area `size ** 2` for each
-    ratio (height over width) and size; sizes vary fastest.
+    Cell `i` is centred at `(i + offset) * stride`; `stride` may be a `[2]` array, vertical first.
+    It has one anchor of area `size ** 2` for each ratio (height over width) and size; sizes vary
+    fastest. torchvision's anchors have an offset of 0, and `rounded` half sides.
     """
-    sides = [(size / math.sqrt(r), size * math.sqrt(r)) for r in ratios for size in sizes]
-    offsets = jnp.array([(-w / 2, -h / 2, w / 2, h / 2) for w, h in sides], jnp.float32)
-    y, x = (jnp.indices(grid_shape, jnp.float32) + 0.5) * stride
-    return jnp.stack([x, y, x, y], -1)[:, :, None] + offsets[None, None]
+    halves = anchor_shapes(sizes, ratios) / 2
+    halves = halves.round() if rounded else halves
+    corners = jnp.asarray(np.hstack([-halves, halves]), jnp.float32)
+    y, x = (jnp.indices(grid_shape, jnp.float32) + offset) * jnp.reshape(stride, (-1, 1, 1))
+    return jnp.stack([x, y, x, y], -1)[:, :, None] + corners[None, None]
+
+
+def anchor_shapes(sizes: Sequence[float], ratios: Sequence[float]) -> np.ndarray:
+    """The width and height of a cell's anchors: `[A, 2]`."""
+    return np.array([(size / math.sqrt(r), size * math.sqrt(r)) for r in ratios for size in sizes])

@@ -15,14 +15,14 @@ class Span(NamedTuple):
     start: Array  # [R]
     end: Array  # [R]
     bins: int
-    limit: ArrayLike  # cells from here on are padding
+    limit: ArrayLike  # one, or `[R, 1]`: cells from here on are padding
 
 
 def spans(
     features: Array,
     boxes: ArrayLike,
     output_size: int | tuple[int, int],
-    spatial_scale: float,
+    spatial_scale: ArrayLike,
     extent: Size | None,
 ) -> tuple[Span, Span]:
     """The vertical and horizontal spans of `boxes`, which get no gradient, as in torchvision."""

@@ -1,6 +1,6 @@
 """RoIAlign: bilinear samples on a regular grid in each bin, averaged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import jax
@@ -8,9 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jrcnn.ops.boxes import Size
-from jrcnn.ops.gather import take_rows
+from jrcnn.ops.boxes import Size, box_area, finite_boxes
+from jrcnn.ops.gather import level_table, take_rows
 from jrcnn.ops.regions import Span, spans
+
+CANONICAL_CELLS = 14  # FPN pools a box of 224 pixels from the map of stride 16
 
 
 @partial(jax.jit, static_argnames=("output_size", "sampling_ratio", "aligned"))
@@ -31,20 +33,54 @@ def roi_align(
     `i`, and boxes are at least one cell wide. `extent = (height, width)` marks the rest of the
     map as padding, which is never read.
     """
-    if sampling_ratio < 1:
+    features = jnp.asarray(features)
+    on_map = spans(features, boxes, output_size, spatial_scale, extent)
+    return _resample([features], 0, on_map, sampling_ratio, aligned)
+
+
+@partial(jax.jit, static_argnames=("output_size", "strides", "sampling_ratio", "aligned"))
+def pyramid_roi_align(
+    levels: Sequence[Array],
+    boxes: ArrayLike,
+    output_size: int | tuple[int, int] = 7,
+    strides: tuple[int, ...] = (4, 8, 16, 32),
+    sampling_ratio: int = 2,
+    aligned: bool = True,
+    *,
+    extents: ArrayLike | None = None,
+) -> Array:
+    """`roi_align` of each box in one of several `[H, W, C]` maps, all through one gather.
+
+    As in the FPN paper, a box takes the coarsest map on which the root of its area is at least 14
+    cells, or else the finest. `strides` rise. `extents` has a `(height, width)` for each map.
+    """
+    if len(levels) != len(strides):
+        raise ValueError(f"need a stride for each of the {len(levels)} maps, not {strides}")
+    side = jnp.sqrt(box_area(lax.stop_gradient(finite_boxes(boxes)))) * (1 + 1e-6)
+    level = sum((side >= CANONICAL_CELLS * s for s in strides[1:]), jnp.zeros(len(side), int))
+    limits = jnp.asarray([x.shape[:2] for x in levels] if extents is None else extents)[level]
+    scale = 1 / jnp.array(strides, jnp.float32)[level, None]
+    on_map = spans(levels[0], boxes, output_size, scale, (limits[:, :1], limits[:, 1:]))
+    return _resample(levels, level[None, :, None], on_map, sampling_ratio, aligned)
+
+
+def _resample(
+    levels: Sequence[Array],
+    level: ArrayLike,
+    on_map: tuple[Span, Span],
+    samples: int,
+    aligned: bool,
+) -> Array:
+    if samples < 1:
         raise ValueError(
-            f"sampling_ratio must be at least 1, not {sampling_ratio}: a number of samples that "
+            f"sampling_ratio must be at least 1, not {samples}: a number of samples that "
             "follows each box's size has no static shape"
         )
-    features = jnp.asarray(features)
-    (y, y_weight), (x, x_weight) = (
-        _taps(span, sampling_ratio, aligned)
-        for span in spans(features, boxes, output_size, spatial_scale, extent)
-    )
-    _, width, channels = features.shape
-    index, weights = _outer(jnp.add, y * width, x), _outer(jnp.multiply, y_weight, x_weight)
-    table = features.reshape(-1, channels).astype(jnp.float32)
-    return _weighted_sum(table, index, weights[..., None]).astype(features.dtype)
+    (y, y_weight), (x, x_weight) = (_taps(span, samples, aligned) for span in on_map)
+    table, start, width = level_table(levels, level)
+    index = _outer(jnp.add, start + y * width, x)
+    weights = _outer(jnp.multiply, y_weight, x_weight)[..., None]
+    return _weighted_sum(table, index, weights).astype(levels[0].dtype)
 
 
 @jax.custom_vjp
@@ -75,9 +111,10 @@ def _taps(span: Span, samples: int, aligned: bool) -> tuple[Array, Array]:
     sample, _, bin_number = jnp.indices((samples, 1, span.bins))
     steps = bin_number + (sample + 0.5) / samples
     position = start[None, :, None] + (length / span.bins)[None, :, None] * steps
-    weight = ((position >= -1) & (position <= span.limit)) / samples
+    limit = jnp.reshape(span.limit, (1, -1, 1))
+    weight = ((position >= -1) & (position <= limit)) / samples
 
-    last = jnp.maximum(span.limit - 1, 0)
+    last = jnp.maximum(limit - 1, 0)
     position = jnp.clip(position, 0, last)
     low = position.astype(jnp.int32)
     fraction = position - low

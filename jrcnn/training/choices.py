@@ -3,21 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jrcnn.backbone import Backbone
 from jrcnn.config import Config, ModelConfig
 from jrcnn.data import fitting
 from jrcnn.data.records import Record
 from jrcnn.inference.model_file import read_settings
+from jrcnn.inference.published import locate
+from jrcnn.model.anchors import level_sizes
 from jrcnn.model.detections import USUAL_MAX_DETECTIONS
-from jrcnn.networks.backbones import BACKBONES
+from jrcnn.networks.backbones import backbone_of
 
 Choices = dict[str, Any]  # by names such as "model.anchor_sizes"
 
-FROM_INIT = ("model.backbone", "model.roi_operator", "model.anchor_ratios")  # its weights need them
+FROM_INIT = ("backbone", "roi_operator", "geometry", "anchor_ratios")  # its weights need them
 COVERAGE_TOLERANCE = 0.05  # new anchors must match this many more boxes to be worth new weights
 
 
@@ -35,14 +37,19 @@ def choose(
 
     @cache
     def initial() -> ModelConfig | None:
-        return read_settings(Path(config.train.init).expanduser()) if config.train.init else None
+        init, backbone = config.train.init, backbone_of(config.model.backbone)
+        return read_settings(locate(init), backbone) if init else None
 
     def decide(name: str, fit: Callable[[], Any], given: object = None) -> None:
         if given is None:
             chosen[name] = earlier[name] if name in earlier else fit()
 
-    for name in FROM_INIT if config.train.init else ():
-        decide(name, lambda name=name: getattr(initial(), name.removeprefix("model.")))  # type: ignore[misc]
+    if config.train.init and earlier:
+        chosen |= {name: earlier[name] for name in earlier if name.split(".")[1] in FROM_INIT}
+    elif config.train.init:
+        inherited = {f"model.{name}": getattr(initial(), name) for name in FROM_INIT}
+        # A user's own backbone is the config's already, and has no stored form.
+        chosen |= {name: x for name, x in inherited.items() if not isinstance(x, Backbone)}
     model, train = apply(config, chosen).model, config.train
     limit = max(USUAL_MAX_DETECTIONS, 2 * max(len(record.boxes) for record in records))
     decide("model.anchor_sizes", lambda: _anchor_sizes(boxes, model, initial()), model.anchor_sizes)
@@ -59,7 +66,7 @@ def choose(
 
 
 def anchor_advice(config: Config, boxes: np.ndarray) -> list[str]:
-    share = _coverage(boxes, config.model, config.model.anchor_sizes or ())
+    share = _coverage(boxes, config.model, sum(level_sizes(config.model), ()))
     advice = "raise data.short_side if the objects are tiny, or set model.anchor_ratios if thin"
     return [f"the anchors match only {share:.0%} of the boxes; {advice}"] if share < 0.5 else []
 
@@ -72,7 +79,7 @@ def apply(config: Config, chosen: Choices) -> Config:
 
 
 def _anchor_sizes(boxes: np.ndarray, model: ModelConfig, initial: ModelConfig | None) -> tuple:
-    fitted = fitting.fit_anchor_sizes(boxes, BACKBONES[model.backbone].stride)
+    fitted = fitting.fit_anchor_sizes(boxes, backbone_of(model.backbone).strides)
     if not (initial and initial.anchor_sizes):
         return fitted
     gain = _coverage(boxes, model, fitted) - _coverage(boxes, model, initial.anchor_sizes)
@@ -80,6 +87,6 @@ def _anchor_sizes(boxes: np.ndarray, model: ModelConfig, initial: ModelConfig | 
 
 
 def _coverage(boxes: np.ndarray, model: ModelConfig, sizes: Sequence[float]) -> float:
-    stride = BACKBONES[model.backbone].stride
-    iou = fitting.best_anchor_iou(boxes, sizes, model.anchor_ratios, stride)
+    strides = backbone_of(model.backbone).strides
+    iou = fitting.best_anchor_iou(boxes, sizes, model.anchor_ratios, strides)
     return float((iou >= 0.5).mean())

@@ -17,16 +17,17 @@ from jrcnn.errors import InputError, some_of
 from jrcnn.files import NO_ROOM
 from jrcnn.inference.detector import Detector
 from jrcnn.inference.model_file import FILE_NAME, read_model
+from jrcnn.inference.published import locate
 from jrcnn.messages import say
 from jrcnn.model.losses import Losses
 from jrcnn.model.parameters import init_params, param_shapes, unflatten
 from jrcnn.padded import Batch
+from jrcnn.parallel import DataParallel
 from jrcnn.training import hosts
 from jrcnn.training.divergence import SkippedSteps
 from jrcnn.training.fine_tuning import params_from
 from jrcnn.training.optimizer import make_optimizer, make_schedule
 from jrcnn.training.outputs import Outputs, open_outputs, trained_model
-from jrcnn.training.parallel import DataParallel
 from jrcnn.training.plan import Plan, make_plan
 from jrcnn.training.signals import deferred_signals
 from jrcnn.training.step import TrainState, initial_state, train_step
@@ -119,7 +120,7 @@ class _Run:
             say(f"resuming after step {step}")
             return outputs.checkpoints.restore(self._state_shapes())
         if self.config.init:
-            trained = read_model(Path(self.config.init).expanduser())
+            trained = read_model(locate(self.config.init), model.backbone)
             params = params_from(trained, model, self.plan.classes, key)
         else:
             params = init_params(model, key, self.config.pretrained)
@@ -151,11 +152,10 @@ class _Run:
         return True
 
     def _load(self, step: int) -> Batch:
-        share = self.parallel.share
-        flips = share(self.order.flips(step)) & self.plan.config.data.flip
-        return self.parallel.split(
-            self.plan.train_data.load(share(self.order.indices(step)), flips)
-        )
+        data, order = self.plan.config.data, self.order
+        flips = order.flips(step) & data.flip
+        draws = order.indices(step), flips, order.shrinks(step, data.min_scale)
+        return self.parallel.split(self.plan.train_data.load(*map(self.parallel.share, draws)))
 
     def _count(self, step: int, losses: Losses) -> None:
         losses = jax.device_get(losses)

@@ -11,14 +11,18 @@ from jrcnn.config import TrainConfig
 
 
 def make_schedule(config: TrainConfig, *, steps: int, batch_size: int) -> optax.Schedule:
-    """Linear warm-up, then a constant rate that falls to a tenth at `decay_at`."""
+    """Linear warm-up, then a rate that falls by tenths, or to 0 along a cosine."""
     peak = min(config.learning_rate * batch_size, config.max_learning_rate)
     warmup = max(min(config.warmup_steps, steps // 5), 1)
-    decay_step = round(config.decay_at * steps)
+    first, second = (round(at * steps) for at in (config.decay_at, config.decay_again_at))
 
     def schedule(step: Any) -> Any:
         xp: Any = jnp if isinstance(step, Array) else np  # logging the rate waits for no device
-        return peak * xp.minimum((step + 1) / warmup, 1) * xp.where(step < decay_step, 1, 0.1)
+        if config.decay == "cosine":
+            left = (1 + xp.cos(np.pi * step / steps)) / 2
+        else:
+            left = xp.where(step < first, 1, 0.1) * xp.where(step < second, 1, 0.1)
+        return peak * xp.minimum((step + 1) / warmup, 1) * left
 
     return schedule
 

@@ -3,13 +3,13 @@
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from jrcnn.config import Config, TrainConfig
+from jrcnn.config import Config, TrainConfig, as_json
 from jrcnn.data.batches import BatchLoader
 from jrcnn.data.dataset import each_once
 from jrcnn.data.fitting import resized_boxes
@@ -20,6 +20,7 @@ from jrcnn.data.resizing import Resize
 from jrcnn.data.sources import absolute, open_dataset
 from jrcnn.errors import InputError, some_of
 from jrcnn.evaluation.scores import has_boxes_to_find
+from jrcnn.inference.published import PUBLISHED
 from jrcnn.model.faster_rcnn import FasterRCNN
 from jrcnn.training.choices import Choices, anchor_advice, apply, choose
 
@@ -61,8 +62,8 @@ class Plan:
             train_split=_absolute_split(data.train_split),
             val_split=_absolute_split(data.val_split),
         )
-        init = train.init and str(Path(train.init).expanduser().resolve())
-        config = asdict(
+        init = train.init and (train.init if train.init in PUBLISHED else _resolved(train.init))
+        config = as_json(
             Config(data, self.config.model, replace(train, steps=self.steps, init=init))
         )
         return {**config, "classes": self.classes, "photos": self.digest, "chosen": self.chosen}
@@ -92,10 +93,9 @@ def make_plan(config: Config, num_devices: int, earlier: Choices | None = None) 
     dataset = open_dataset(data.source, data.images)
     splits = partition(dataset, data.train_split, data.val_split)
     every_train, every_val = inspect(splits.train), inspect(splits.val)
-    resize = Resize.from_config(data)
     with blaming("train_split"):
         train = usable(every_train)
-        boxes = resized_boxes(train, resize)
+        boxes = resized_boxes(train, Resize.from_config(data))
         if not len(boxes):
             raise InputError("it holds no boxes, or only difficult ones; choose another split")
     with blaming("val_split", " (none trains without validation)"):
@@ -116,10 +116,12 @@ def make_plan(config: Config, num_devices: int, earlier: Choices | None = None) 
     notes += anchor_advice(config, boxes)
     if unseen := class_names(val, known=classes)[len(classes) :]:
         notes.append(f"only in validation, where they will score 0: {some_of(unseen)}")
+    model = FasterRCNN(config.model, len(classes), config.train.precision)
+    resize = Resize.from_config(data, model.backbone.size_divisor)
     return Plan(
         config=config,
         chosen=chosen,
-        model=FasterRCNN(config.model, len(classes), config.train.precision),
+        model=model,
         resize=resize,
         classes=classes,
         train_data=BatchLoader(train, classes, resize),
@@ -139,6 +141,10 @@ def _check_batch(train: TrainConfig, num_devices: int) -> None:
             f"train.batch_size is {train.batch_size}; make it a multiple of the {num_devices} "
             f"devices{parts}"
         )
+
+
+def _resolved(path: str) -> str:
+    return str(Path(path).expanduser().resolve())
 
 
 def _absolute_split(split: str) -> str:

@@ -14,7 +14,7 @@ from jrcnn.model.faster_rcnn import FasterRCNN, Params
 from jrcnn.model.losses import Losses, loss
 from jrcnn.model.parameters import merge_params, split_params
 from jrcnn.padded import Batch
-from jrcnn.training.parallel import device_index, mean_over_devices
+from jrcnn.parallel import device_index, mean_over_devices
 
 MAX_CHECKED_SIZE = 2**20
 

@@ -19,11 +19,11 @@ from jrcnn.data.prefetch import prefetch
 from jrcnn.data.records import Prediction
 from jrcnn.evaluation.scores import Scores, evaluate
 from jrcnn.inference.detector import to_prediction
-from jrcnn.model.detections import detect_from
+from jrcnn.model.detections import find
 from jrcnn.model.faster_rcnn import FasterRCNN, Params, run_first_stage
 from jrcnn.model.losses import image_losses
 from jrcnn.padded import Batch, Detections
-from jrcnn.training.parallel import DataParallel
+from jrcnn.parallel import DataParallel
 from jrcnn.training.plan import Plan
 
 
@@ -73,4 +73,4 @@ def _validation_step(
     first = run_first_stage(model, params, batch.images, batch.sizes)
     keys = jnp.full(len(batch.images), jax.random.key(0))  # the loss moves only with the weights
     losses = image_losses(model, config, params, first, batch.truth, keys)
-    return losses.total, detect_from(model, params, first)
+    return losses.total, find(model, params, first).detections

@@ -8,11 +8,12 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from jrcnn.config import Config, as_json
 from jrcnn.errors import InputError, some_of
 from jrcnn.files import replacing
 
 RUN_FILE = "run.json"
-FORMAT_VERSION = 1  # of run.json and of the checkpoints beside it
+FORMAT_VERSION = 2  # of run.json and of the checkpoints beside it
 BEST_FILE = "best.safetensors"
 OUTPUTS = ("checkpoints", "metrics.jsonl", "model.safetensors", BEST_FILE, "examples")
 # These change no weight, beyond rounding. The data may move: `photos` is a digest of its labels.
@@ -26,6 +27,7 @@ MAY_CHANGE = (
     "train.eval_every",
     "train.checkpoint_every",
     "chosen.",
+    "format_version",
 )
 
 
@@ -67,7 +69,8 @@ def earlier_choices(workdir: Path) -> dict[str, Any]:
 
 def differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
     """What would give two runs different weights."""
-    old, new = _flatten(first), _flatten(second)
+    # A run from before a setting existed behaved as its default does.
+    old, new = _flatten(as_json(Config())) | _flatten(first), _flatten(second)
     return [
         f"{name} was {old[name]}, now {new[name]}"
         for name in new

@@ -80,7 +80,9 @@ def test_head_targets_include_the_true_boxes_and_scale_their_deltas():
     truth = jrcnn.GroundTruth(
         np.array([[1, 0, 11, 20]], np.float32), np.array([4]), np.ones(1, bool)
     )
-    targets = jax.device_get(jax.jit(head_targets, static_argnums=3)(KEY, proposals, truth, PAPER))
+    targets = jax.device_get(
+        jax.jit(head_targets, static_argnums=3)(KEY, [proposals], truth, PAPER)
+    )
     order = np.argsort(targets.indices[targets.valid])
     assert targets.labels[order].tolist() == [5, 0, 5]
     assert_allclose(targets.deltas[order], [[1, 0, 0, 0], [0] * 4, [0] * 4], atol=1e-6)

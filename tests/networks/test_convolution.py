@@ -6,19 +6,20 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jrcnn.networks.convolution import conv_relu, zero_outside
+from jrcnn.networks.convolution import Form, convolve, zero_outside
 from jrcnn.networks.dense import dropout, matmul
 from jrcnn.networks.int8 import int8_product, quantize_kernel
 from jrcnn.networks.winograd import transform_kernel
 from tests.helpers import assert_trees_close
 
 
-def plain(x, kernel, bias, extents, pool):
-    layout = ("NHWC", "HWIO", "NHWC")
-    y = jax.nn.relu(lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, None, layout) + bias)
-    if pool:
+def plain(x, kernel, bias, extents, form):
+    layout, rim = ("NHWC", "HWIO", "NHWC"), [(len(kernel) // 2,) * 2] * 2
+    y = lax.conv_general_dilated(x, kernel, (form.stride,) * 2, rim, None, None, layout) + bias
+    y, extents = jax.nn.relu(y) if form.relu else y, -(-extents // form.stride)
+    if form.pool:
         y = lax.reduce_window(y, -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
-    return zero_outside(y, extents // 2 if pool else extents)
+    return zero_outside(y, extents // 2 if form.pool else extents)
 
 
 def normal(*shapes):
@@ -32,20 +33,26 @@ def with_gradients(function, inputs, cotangent):
 
 
 @pytest.mark.parametrize(
-    ("shape", "features", "pool"),
+    ("shape", "size", "features", "form"),
     [
-        ((1, 1, 1, 3), 8, False),
-        ((3, 13, 7, 32), 24, True),
-        ((2, 131, 101, 4), 8, True),  # several bands, the last of which overlaps
-        ((1, 9, 11, 512), 512, False),  # the smaller tile
+        ((1, 2, 3, 3), 3, 8, Form()),
+        ((3, 13, 7, 32), 3, 24, Form(pool=True)),
+        ((2, 131, 101, 4), 3, 8, Form(pool=True)),  # several bands, the last of which overlaps
+        ((1, 27, 29, 512), 3, 512, Form()),  # the smaller tile
+        ((2, 13, 9, 8), 3, 8, Form(relu=False)),
+        ((3, 7, 7, 8), 3, 8, Form()),  # stacked
+        ((2, 9, 5, 128), 3, 8, Form()),  # unfolded
+        ((2, 13, 10, 8), 3, 8, Form(stride=2)),
+        ((2, 13, 10, 8), 1, 8, Form(stride=2, relu=False)),
+        ((1, 300, 400, 3), 7, 4, Form(stride=2)),  # too large to unfold
     ],
 )
-def test_values_and_gradients_equal_the_plain_layers(shape, features, pool):
-    inputs = normal(shape, (3, 3, shape[-1], features), (features,))
-    extents = np.array([shape[1:3], (8, 5), (1, 7)][: shape[0]])
-    fast, slow = (partial(f, extents=extents, pool=pool) for f in (conv_relu, plain))
+def test_values_and_gradients_equal_the_plain_layers(shape, size, features, form):
+    inputs = normal(shape, (size, size, shape[-1], features), (features,))
+    extents = np.array([shape[1:3], (6, 5), (1, 7)][: shape[0]])
+    fast, slow = (partial(f, extents=extents, form=form) for f in (convolve, plain))
     y = slow(*inputs)
-    cotangent = normal(y.shape)[0] * (y > 0.01)  # rounding may tip a ReLU that is nearer to 0
+    cotangent = normal(y.shape)[0] * (y > 0.01 if form.relu else 1)  # rounding tips a ReLU near 0
     run = jax.jit(with_gradients, static_argnums=0)
     assert_trees_close(run(fast, inputs, cotangent), run(slow, inputs, cotangent), 1e-4)
 
@@ -53,20 +60,20 @@ def test_values_and_gradients_equal_the_plain_layers(shape, features, pool):
 def test_the_other_forms_lose_no_more_than_their_own_rounding():
     x, kernel, bias = normal((2, 12, 12, 64), (3, 3, 64, 16), (16,))
     x[1] *= 100
-    rest = bias, np.array([[12, 12]] * 2), True
+    rest = bias, np.array([[12, 12]] * 2), Form(pool=True)
     exact = list(plain(x, kernel, *rest))
     values, scale = quantize_kernel(kernel)
-    halved = conv_relu(x.astype(jnp.bfloat16), kernel, *rest)
+    halved = convolve(x.astype(jnp.bfloat16), kernel, *rest)
     assert halved.dtype == jnp.bfloat16
     assert_trees_close(list(halved), exact, 1e-2)
-    assert_trees_close(list(conv_relu(x, values, *rest, scale=scale)), exact, 2e-2)
-    assert_trees_close(list(conv_relu(x, 0 * kernel, *rest, transform_kernel(kernel))), exact, 1e-4)
+    assert_trees_close(list(convolve(x, values, *rest, scale=scale)), exact, 2e-2)
+    assert_trees_close(list(convolve(x, 0 * kernel, *rest, transform_kernel(kernel))), exact, 1e-4)
 
 
 def test_an_export_made_on_a_cpu_carries_each_platforms_own_path():
-    inputs = *normal((1, 8, 8, 64), (3, 3, 64, 64), (64,)), np.array([[8, 8]])
+    inputs = *normal((1, 12, 12, 64), (3, 3, 64, 64), (64,)), np.array([[12, 12]]), Form()
     for platform in ("cpu", "cuda", "tpu"):
-        text = jax.export.export(conv_relu, platforms=[platform])(*inputs).mlir_module()
+        text = jax.export.export(convolve, platforms=[platform])(*inputs).mlir_module()
         assert ("stablehlo.convolution" in text) == (platform != "cpu")
 
 

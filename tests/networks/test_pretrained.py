@@ -5,6 +5,7 @@ import safetensors.numpy
 import jrcnn
 from jrcnn.model.parameters import param_shapes, split_params, unflatten
 from jrcnn.networks.backbones import BACKBONES
+from jrcnn.networks.pretrained import pretrained_weights
 
 VGG16 = BACKBONES["vgg16"]
 
@@ -25,7 +26,7 @@ def test_a_wrong_weights_file_is_named(tmp_path):
     safetensors.numpy.save_file({"fc.weight": np.zeros(3)}, tmp_path / "other.safetensors")
     for name in ("missing.safetensors", "pickle.pth", "other.safetensors"):
         with pytest.raises(jrcnn.InputError, match=name):
-            VGG16.pretrained_weights(str(tmp_path / name))
+            pretrained_weights(VGG16, str(tmp_path / name))
 
 
 def test_offline_the_message_says_which_file_to_get(monkeypatch):
@@ -34,4 +35,4 @@ def test_offline_the_message_says_which_file_to_get(monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     with pytest.raises(jrcnn.InputError, match=r"timm/vgg16.tv_in1k.*train.pretrained=FILE"):
-        VGG16.pretrained_weights("imagenet")
+        pretrained_weights(VGG16, "imagenet")

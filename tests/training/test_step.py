@@ -9,8 +9,8 @@ import pytest
 import jrcnn
 from jrcnn.model.detections import detect
 from jrcnn.model.parameters import param_shapes, unflatten
+from jrcnn.parallel import DataParallel
 from jrcnn.training.optimizer import make_optimizer, make_schedule
-from jrcnn.training.parallel import DataParallel
 from jrcnn.training.step import initial_state, train_step
 from tests.helpers import DEMO, assert_trees_close, random_batch, tiny_model, tiny_params
 
