@@ -57,9 +57,8 @@ def recipe_of(model_file: Path) -> Config:
         header = json.loads(file.metadata()["jrcnn"])
     model = {k: tuple(v) if isinstance(v, list) else v for k, v in header["model"].items()}
     train = load_config("voc" if model["backbone"] == "vgg16" else "coco_r50_fpn").train
-    return Config(
-        DataConfig(short_side=header["resize"]["short_side"]), ModelConfig(**model), train
-    )
+    data = DataConfig(short_side=header["resize"]["short_side"])
+    return Config(data, ModelConfig(**model), train)
 
 
 def scored_boxes(count: int, clustered: bool) -> tuple[np.ndarray, np.ndarray]:

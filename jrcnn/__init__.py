@@ -17,7 +17,7 @@ from jrcnn.errors import InputError
 
 if TYPE_CHECKING:
     from jrcnn import ops
-    from jrcnn.data.records import Prediction
+    from jrcnn.data.records import DetailedPrediction, Prediction
     from jrcnn.inference.detector import Detector, load
     from jrcnn.model.faster_rcnn import FasterRCNN
     from jrcnn.model.losses import loss
@@ -31,6 +31,7 @@ __all__ = [
     "Batch",
     "Config",
     "DataConfig",
+    "DetailedPrediction",
     "Detections",
     "Detector",
     "FasterRCNN",
@@ -53,6 +54,7 @@ __all__ = [
 # Imported on first use: `jrcnn --help` should not wait for JAX, nor `jrcnn.ops` for Flax.
 _HOMES = {
     "Batch": "padded",
+    "DetailedPrediction": "data.records",
     "Detections": "padded",
     "Detector": "inference.detector",
     "FasterRCNN": "model.faster_rcnn",

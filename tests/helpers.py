@@ -1,6 +1,10 @@
 """Small models and data sets that tests build for themselves."""
 
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
 
 import jax
 import numpy as np
@@ -87,3 +91,16 @@ def run_cli(capsys, *args):
     except SystemExit as stop:
         status = stop.code
     return status, *capsys.readouterr()
+
+
+@contextmanager
+def serving(folder, monkeypatch):
+    """Yields the address of a loopback server for `folder`."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

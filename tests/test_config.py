@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 
@@ -17,7 +18,9 @@ def parsed(monkeypatch, capsys):
     return parse
 
 
-@pytest.mark.parametrize("name", ["default", "demo", "bccd", "voc", "voc0712"])
+@pytest.mark.parametrize(
+    "name", [path.stem for path in Path(__file__).parents[1].glob("configs/*.py")]
+)
 def test_bundled_configs_pass_through_the_command_line_unchanged(parsed, name):
     config, workdir = parsed(f"--config={name}")
     assert config == jrcnn.load_config(name)
@@ -49,6 +52,7 @@ def test_flags_override_a_config_file(parsed, tmp_path):
         (lambda: jrcnn.TrainConfig(batch_size=1.5), "train.batch_size"),
         (lambda: jrcnn.TrainConfig(learning_rate=float("nan")), "train.learning_rate"),
         (lambda: jrcnn.TrainConfig(precision="half"), "train.precision"),
+        (lambda: jrcnn.ModelConfig(backbone="resnet"), "model.backbone"),
         (lambda: jrcnn.ModelConfig(anchor_sizes=()), "model.anchor_sizes"),
         (lambda: jrcnn.DataConfig(short_side=600, long_side=500), "data.long_side"),
         (lambda: jrcnn.LossConfig(head=jrcnn.StageConfig(8, 9, 0.5, 0.5, 1)), "head.max_positive"),
@@ -63,7 +67,7 @@ def test_a_wrong_config_or_flag_is_named(tmp_path, capsys):
     (tmp_path / "typo.py").write_text("import jrcnn\nconfig = jrcnn.Config(trian=1)")
     (tmp_path / "empty.py").write_text("")
     for flag, message in [
-        ("--config=nope", "bccd, default, demo, voc, voc0712"),
+        ("--config=nope", "default, demo, light, "),
         (f"--config={tmp_path}/typo.py", "trian"),
         (f"--config={tmp_path}/empty.py", "must set `config"),
         ("--config.train.stps=3", "stps"),

@@ -13,6 +13,8 @@ COMMANDS = {
     "check": "show what is in a data set, and what is wrong with it",
     "eval": "score a model or result files, and write results",
     "predict": "find objects in photos",
+    "explain": "write a page that follows a photo through the model",
+    "export": "write a model as a file that runs with JAX alone",
     "convert": "turn a torchvision detector into a model",
 }
 HELP = "usage: jrcnn COMMAND ...\n\nFaster R-CNN in JAX. `jrcnn COMMAND --help` lists its flags.\n"

@@ -1,6 +1,7 @@
 """`jrcnn eval`."""
 
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import tyro
 from tqdm import tqdm
 
 import jrcnn
-from jrcnn.cli.flags import parse_flags
+from jrcnn.cli.flags import ModelFlags, parse_flags
 from jrcnn.config import DataConfig, InferencePrecision, Metric
 from jrcnn.data.inspection import inspect, problems_of, summarize, usable
 from jrcnn.data.partition import AUTO, partition
@@ -19,14 +20,18 @@ from jrcnn.data.records import Record, class_names
 from jrcnn.data.sources import absolute, open_dataset
 from jrcnn.data.stand_ins import RecordPhotos
 from jrcnn.errors import InputError
+from jrcnn.evaluation.analysis import proposal_ranks
 from jrcnn.evaluation.results import Format, check_output, score_results, write_results
-from jrcnn.evaluation.scores import Scores, evaluate, has_boxes_to_find
+from jrcnn.evaluation.scores import Results, Scores, evaluate, has_boxes_to_find
 from jrcnn.messages import say
-from jrcnn.training.workdir import RUN_FILE, read_run
+from jrcnn.training.workdir import METRICS_FILE, read_rows, read_run, run_of
+from jrcnn.visualization.pages import may_replace, replaceable
+
+REPORT_FILE = "eval.html"
 
 
 @dataclass(frozen=True)
-class Flags:
+class Flags(ModelFlags):
     """Scores a model, or result files, by average precision."""
 
     model: tyro.conf.Positional[Path | None] = None
@@ -45,6 +50,8 @@ class Flags:
     """A new file or folder for the model's detections."""
     format: Format | None = None
     """Of the output. The default is coco for a .json file, and otherwise voc."""
+    report: Path | None = None
+    """An HTML page of curves and errors. The default, for a run's model, is eval.html beside it."""
     precision: InferencePrecision = "float32"
     json: bool = False
     """Print only JSON."""
@@ -56,31 +63,53 @@ def main(argv: Sequence[str]) -> None:
         raise InputError("give either a MODEL or --detections=PATH")
     if (flags.output and not flags.model) or (flags.format and not flags.output):
         raise InputError("writing results needs a MODEL and --output=PATH")
-    data, split = _data_and_split(flags)
+    workdir = flags.model and run_of(flags.model)
+    data, split = _data_and_split(flags, workdir)
+    page = _report_path(flags.report, workdir, data)
     every = _read(data, split, with_photos=bool(flags.model))
     records, metric = usable(every), flags.metric or data.metric
     for line in summarize(problem for problem in problems_of(every) if problem.left_out):
         say(line)
     if flags.model:
-        scores = _run_model(flags.model, records, metric, flags, Path(str(data.source)))
+        results = _run_model(flags.model, records, metric, flags, data)
     elif flags.detections:
-        scores = score_results(flags.detections.expanduser(), records, metric)
-    if scores is None:
+        results = score_results(flags.detections.expanduser(), records, metric)
+    if results is None:
         say("these photos have no boxes to score against")
-    else:
-        _print(scores, records, metric, len(every) - len(records), flags.json)
+        return
+    _print(results.scores, records, metric, len(every) - len(records), flags.json)
+    if page:
+        from jrcnn.visualization.report import Scored, write_report  # scoring alone stays quick
+
+        title = f"{flags.model or flags.detections} on {data.source}" + f", {split}" * bool(split)
+        rows = read_rows(workdir / METRICS_FILE) if workdir else []
+        write_report(page, title, rows, Scored(records, results, metric))
+        say(f"wrote {page}")
 
 
-def _data_and_split(flags: Flags) -> tuple[DataConfig, str | None]:
+def _data_and_split(flags: Flags, workdir: Path | None) -> tuple[DataConfig, str | None]:
     """The run's own, if the model is a run's and the data is that run's."""
-    workdir = flags.model and (flags.model.parent if flags.model.is_file() else flags.model)
-    if workdir and (workdir / RUN_FILE).exists():
+    if workdir:
         run = DataConfig(**read_run(workdir)["data"])
         if flags.data is None or absolute(flags.data) == run.source:
             return replace(run, images=flags.images or run.images), flags.split or run.val_split
     if flags.data is None:
         raise InputError("no data set, and no run's directory to take it from; pass --data=PATH")
     return DataConfig(flags.data, flags.images), flags.split
+
+
+def _report_path(given: Path | None, workdir: Path | None, data: DataConfig) -> Path | None:
+    if given:
+        return replaceable(_outside(data, given.expanduser(), "--report"))
+    can_write = workdir and os.access(workdir, os.W_OK) and may_replace(workdir / REPORT_FILE)
+    return workdir / REPORT_FILE if workdir and can_write else None
+
+
+def _outside(data: DataConfig, path: Path, flag: str) -> Path:
+    source = Path(str(data.source)).expanduser()
+    if source.is_dir() and path.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{path} is inside the data set; choose another {flag}")
+    return path
 
 
 def _read(data: DataConfig, split: str | None, with_photos: bool) -> list[Record]:
@@ -96,23 +125,27 @@ def _read(data: DataConfig, split: str | None, with_photos: bool) -> list[Record
 
 
 def _run_model(
-    model: Path, records: list[Record], metric: Metric, flags: Flags, source: Path
-) -> Scores | None:
-    if output := flags.output and flags.output.expanduser():
-        if source.is_dir() and output.resolve().is_relative_to(source.resolve()):
-            raise InputError(f"{output} is inside the data set; choose another --output")
+    model: Path, records: list[Record], metric: Metric, flags: Flags, data: DataConfig
+) -> Results | None:
+    if output := flags.output and _outside(data, flags.output.expanduser(), "--output"):
         format = flags.format or ("coco" if output.suffix.lower() == ".json" else "voc")
         check_output(output, format, records)
-    detector, photos = jrcnn.load(model, flags.precision), RecordPhotos()
+    detector = jrcnn.load(model, flags.precision, backbone=flags.backbone())
     # As arrays, so that an EXIF rotation which the annotation rules out is not applied after all.
-    stream = detector.stream(np.asarray(photo) for photo, _ in prefetch(photos.load, records))
-    found = list(tqdm(stream, "scoring", len(records), leave=False, unit="photo", disable=None))
+    photos = (np.asarray(photo) for photo, _ in prefetch(RecordPhotos().load, records))
+    stream = detector.stream(photos, details=True)
+    progress = tqdm(stream, "scoring", len(records), leave=False, unit="photo", disable=None)
+    found, ranks = [], []
+    for each, record in zip(progress, records, strict=True):
+        found.append(each.plain)
+        ranks.append(proposal_ranks(record, each.proposals))
     if output:
         write_results(output, format, records, found, detector.classes)
         say(f"wrote {output}")
         if not has_boxes_to_find(records):  # as on a challenge's test split
             return None
-    return evaluate(records, found, detector.classes, metric)
+    scores = evaluate(records, found, detector.classes, metric)
+    return Results(scores, detector.classes, found, ranks)
 
 
 def _print(

@@ -4,12 +4,18 @@ import io
 import re
 from collections.abc import Sequence
 from contextlib import redirect_stderr
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import tyro
 
+from jrcnn.backbone import Backbone
+from jrcnn.config import load_config
 from jrcnn.errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    from jrcnn.inference.model_file import TrainedModel
 
 Flags = TypeVar("Flags")
 
@@ -23,6 +29,22 @@ def parse_flags(kind: type[Flags], command: str, argv: Sequence[str], **options:
         if not stop.code:
             raise
     raise UsageError(f"{_one_line(box.getvalue())}; see jrcnn {command} --help")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    config: str | None = None
+    """For a model with a backbone of your own: the config file that holds it."""
+
+    def backbone(self) -> Backbone | None:
+        backbone = load_config(self.config).model.backbone if self.config else None
+        return backbone if isinstance(backbone, Backbone) else None
+
+    def read(self, model: Path) -> "TrainedModel":
+        from jrcnn.inference.model_file import read_model
+        from jrcnn.inference.published import locate
+
+        return read_model(locate(model), self.backbone())
 
 
 def new_file(path: Path) -> Path:

@@ -26,14 +26,15 @@ def resized_boxes(records: Sequence[Record], resize: Resize) -> np.ndarray:
 
 
 def fit_anchor_sizes(boxes: np.ndarray, strides: Sequence[int]) -> tuple[float, ...]:
-    """In equal ratios: one for each level of a pyramid, or else at least three."""
+    """In equal ratios: as many for each level of a pyramid, or else at least three."""
     sizes, stride = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1)), strides[0]
     # Anchors smaller than a cell would leave gaps.
     low, high = np.maximum(np.percentile(sizes, [3, 97]), stride)
     if len(strides) > 1:
         low = stride * np.clip(low / stride, *FINEST_ANCHOR_CELLS)
         high = max(high, low * strides[-1] / stride)
-        return tuple(map(round, np.geomspace(low, high, len(strides))))
+        each = math.ceil((math.log(high / low, ANCHOR_STEP) + 0.75) / len(strides))
+        return tuple(map(round, np.geomspace(low, high, each * len(strides))))
     if high < ANCHOR_STEP * low:
         low = max(math.sqrt(low * high / ANCHOR_STEP), stride)
         high = ANCHOR_STEP * low

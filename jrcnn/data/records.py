@@ -63,6 +63,22 @@ class Prediction(NamedTuple):
     names: tuple[str, ...]  # [N]
 
 
+class DetailedPrediction(NamedTuple):
+    """A `Prediction`, and what it came from."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+    names: tuple[str, ...]
+    probabilities: np.ndarray  # [N, C] of each class; what is left to 1 is the background's
+    features: np.ndarray  # [N, D] the head's last hidden layer
+    proposals: np.ndarray  # [P, 4] all that the head looked at, best first
+
+    @property
+    def plain(self) -> Prediction:
+        return Prediction(self.boxes, self.scores, self.labels, self.names)
+
+
 def order_corners(boxes: np.ndarray) -> np.ndarray:
     """Tools save a box that was drawn upward or leftward with its corners reversed."""
     return np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)

@@ -14,3 +14,14 @@ def intersections(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         for i in (0, 1)
     )
     return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
+
+
+def ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    intersection = intersections(a, b)
+    union = areas(a)[:, None] + areas(b) - intersection
+    return intersection / np.where(union > 0, union, 1)

@@ -12,13 +12,13 @@ from jrcnn.data.records import Prediction, Record
 from jrcnn.errors import InputError, some_of
 from jrcnn.evaluation import coco_results as coco
 from jrcnn.evaluation import voc_results as voc
-from jrcnn.evaluation.scores import Scores, evaluate
+from jrcnn.evaluation.scores import Results, Scores, evaluate
 from jrcnn.files import replacing
 
 Format = Literal["voc", "coco", "yolo"]
 
 
-def score_results(path: Path, records: Sequence[Record], metric: Metric) -> Scores:
+def score_results(path: Path, records: Sequence[Record], metric: Metric) -> Results:
     """Of a COCO results file, or of VOC result files. As in the devkit, a class needs a file."""
     read = coco.read_coco_results if path.suffix.lower() == ".json" else voc.read_voc_results
     table, classes = read(path, records)
@@ -29,9 +29,9 @@ def score_results(path: Path, records: Sequence[Record], metric: Metric) -> Scor
         predictions.append(Prediction(rows[:, 3:], rows[:, 2], labels, tuple(names[labels])))
     scores = evaluate(records, predictions, classes, metric)
     if metric == "coco":  # there, every class counts
-        return scores
+        return Results(scores, classes, predictions)
     if per_class := {name: ap for name, ap in scores.per_class.items() if name in classes}:
-        return Scores(per_class)
+        return Results(Scores(per_class), classes, predictions)
     raise InputError(f"{path}: this split has only difficult boxes of {some_of(classes)}")
 
 

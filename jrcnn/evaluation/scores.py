@@ -25,6 +25,15 @@ class Scores(NamedTuple):
         return {"map": self.map, "per_class": self.per_class, **stats}
 
 
+class Results(NamedTuple):
+    """All that is known of a detector on some records."""
+
+    scores: Scores
+    classes: Sequence[str]  # names the predictions' labels
+    predictions: Sequence[Prediction]
+    proposal_ranks: Sequence[np.ndarray] = ()
+
+
 def evaluate(
     records: Sequence[Record],
     predictions: Sequence[Prediction],

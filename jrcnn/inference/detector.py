@@ -1,9 +1,9 @@
 """A trained model, ready for photos."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from functools import cache, partial
 from os import PathLike
-from typing import TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 import jax
 import numpy as np
@@ -13,16 +13,16 @@ from jrcnn.backbone import Backbone
 from jrcnn.cache import cache_compilations
 from jrcnn.config import InferencePrecision
 from jrcnn.data.photos import PhotoLike, load_photo
-from jrcnn.data.prefetch import prefetch
-from jrcnn.data.records import Prediction
-from jrcnn.data.resizing import Shape, rescale_boxes
-from jrcnn.errors import InputError
+from jrcnn.data.records import DetailedPrediction, labeller
+from jrcnn.errors import InputError, some_of
+from jrcnn.inference.batching import in_batches
 from jrcnn.inference.model_file import TrainedModel, read_model
 from jrcnn.inference.precision import activation_precision, derive_params
 from jrcnn.inference.published import locate
-from jrcnn.model.detections import detect
-from jrcnn.model.faster_rcnn import FasterRCNN
-from jrcnn.padded import Detections
+from jrcnn.inference.tiles import USUAL_OVERLAP, Tiling, merged
+from jrcnn.model.detections import Details, Selection, details_of, detect, find
+from jrcnn.model.faster_rcnn import FasterRCNN, Params, run_first_stage
+from jrcnn.parallel import DataParallel
 
 Photos = TypeVar("Photos", bound=Iterable[PhotoLike])
 
@@ -44,26 +44,78 @@ class Detector:
         self.model = FasterRCNN(trained.config, len(self.classes), activation_precision(precision))
         self.params = derive_params(self.model, trained.params, precision)
         self.infer = jax.jit(partial(detect, self.model))
+        self._on_devices = cache(partial(_on_devices, self.model))
 
     def preprocess(self, photos: Sequence[PhotoLike]) -> tuple[np.ndarray, np.ndarray]:
-        """uint8 `[B, H, W, 3]` on one canvas, and each photo's resized `(height, width)`."""
+        """`[B, H, W, 3]` on one canvas, and each photo's resized `(height, width)`.
+
+        The pixels are uint8. For a model from torchvision, which does not round them, float32.
+        """
         if not len(_many(photos)):
             raise InputError("there are no photos to preprocess")
         return self.resize.stack([self.resize.apply(load_photo(photo)) for photo in photos])
 
-    def predict(self, photos: Iterable[PhotoLike]) -> list[Prediction]:
-        """One prediction for each path, PIL image or uint8 RGB array, in its own pixels."""
-        return list(self.stream(photos))
+    def predict(self, photos: Iterable[PhotoLike], **options: Any) -> list[Any]:
+        """A `Prediction` for each path, PIL image or uint8 RGB array. See `stream` for options."""
+        return list(self.stream(photos, **options))
 
-    def stream(self, photos: Iterable[PhotoLike]) -> Iterator[Prediction]:
-        """Like `predict`, but yields as it goes, in constant memory."""
-        for original, (images, sizes) in prefetch(self._prepare, _many(photos)):
-            detections = jax.device_get(self.infer(self.params, images, sizes))
-            yield to_prediction(detections, 0, sizes[0], original, self.classes)
+    def stream(
+        self,
+        photos: Iterable[PhotoLike],
+        *,
+        score_threshold: float | None = None,
+        classes: Sequence[str] | None = None,
+        class_agnostic: bool = False,
+        tile: int | None = None,
+        tile_overlap: float = USUAL_OVERLAP,
+        details: bool = False,
+        batch_size: int = 1,
+    ) -> Iterator[Any]:
+        """Yields each photo's `Prediction` in order, in its own pixels and in constant memory.
 
-    def _prepare(self, source: PhotoLike) -> tuple[Shape, tuple[np.ndarray, np.ndarray]]:
-        photo = load_photo(source)
-        return (photo.height, photo.width), self.resize.stack([self.resize.apply(photo)])
+        Args:
+            score_threshold: detections score above this. None is the model's own.
+            classes: the names of the only classes to find.
+            class_agnostic: boxes of different classes suppress each other too.
+            tile: also looks at squares of this many of a photo's pixels, each as if it were one.
+            tile_overlap: the least share of a tile's side that lies in the next one too.
+            details: yields a `DetailedPrediction`, with class probabilities and features.
+            batch_size: photos on each of this host's devices at a time.
+        """
+        if not (isinstance(batch_size, int) and batch_size >= 1):
+            raise InputError(f"batch_size must be a whole number of at least 1, not {batch_size!r}")
+        selection, tiling = self._selection(score_threshold, classes), Tiling(tile, tile_overlap)
+        devices = jax.local_device_count()
+        if isinstance(_many(photos), Sized) and not tile:  # a few photos need no padding
+            count = max(len(photos), 1)  # type: ignore[arg-type]
+            batch_size = min(batch_size, -(-count // devices))
+            devices = min(devices, count)
+        parallel, run = self._on_devices(devices)
+        state = parallel.replicate((self.params, selection._replace(class_agnostic=class_agnostic)))
+        found: Iterator[DetailedPrediction] = merged(
+            in_batches(
+                lambda batch: run(state, parallel.split(batch)),
+                tiling.views(photos, self.resize),
+                self.resize,
+                self.classes,
+                devices * batch_size,
+            ),
+            self.model.config.nms_iou,
+            class_agnostic,
+        )
+        return (each if details else each.plain for each in found)
+
+    def _selection(self, threshold: float | None, classes: Sequence[str] | None) -> Selection:
+        threshold = self.model.config.score_threshold if threshold is None else threshold
+        if not 0 <= threshold <= 1:
+            raise InputError(f"the score threshold must be from 0 to 1, not {threshold}")
+        names = self.classes if classes is None else classes
+        names = [names] if isinstance(names, str) else names
+        labels = labeller(self.classes)(names)
+        if unknown := [repr(name) for name, label in zip(names, labels, strict=True) if label < 0]:
+            known = some_of(self.classes, 100)
+            raise InputError(f"the model has no class {some_of(unknown)}; it has {known}")
+        return Selection(np.float32(threshold), np.isin(np.arange(len(self.classes)), labels))
 
 
 def load(
@@ -80,15 +132,13 @@ def load(
     return Detector(read_model(locate(model), backbone), precision)
 
 
-def to_prediction(
-    batch: Detections, index: int, resized: Shape, original: Shape, classes: Sequence[str]
-) -> Prediction:
-    """One photo's share of a batch of detections, without padding and in its own pixels."""
-    boxes, scores, labels, valid = (np.asarray(x)[index] for x in batch)
-    names = tuple(classes[label] for label in labels[valid])
-    return Prediction(
-        rescale_boxes(boxes[valid], resized, original), scores[valid], labels[valid], names
-    )
+def _on_devices(model: FasterRCNN, count: int) -> tuple[DataParallel, Any]:
+    def look(state: tuple[Params, Selection], share: tuple) -> Details:
+        params, selection = state
+        return details_of(find(model, params, run_first_stage(model, params, *share), selection))
+
+    parallel = DataParallel(jax.local_devices(), count)
+    return parallel, parallel.map(look)
 
 
 def _many(photos: Photos) -> Photos:

@@ -34,6 +34,15 @@ class Findings(NamedTuple):
     second: SecondStage
 
 
+class Details(NamedTuple):
+    """As much of `Findings` as is worth bringing to the host."""
+
+    detections: Detections
+    probabilities: Array  # [D, C]
+    features: Array  # [D, F]
+    proposals: Proposals
+
+
 def detect(model: FasterRCNN, params: Params, images: Array, sizes: Array) -> Detections:
     """Padded detections, in resized pixels, for `[B, H, W, 3]` images of `[B, 2]` sizes."""
     return find(model, params, run_first_stage(model, params, images, sizes)).detections
@@ -50,6 +59,15 @@ def find(
     select = partial(select_detections, config, selection or Selection(config.score_threshold))
     detections, rois = per_image(select)(proposals, second, first.size)
     return Findings(detections, rois, proposals, second)
+
+
+def details_of(findings: Findings) -> Details:
+    second, rois = findings.second, findings.rois[..., None]
+    logits, features = (
+        jnp.take_along_axis(x, rois, axis=-2) for x in (second.class_logits, second.features)
+    )
+    probabilities, features = jax.nn.softmax(logits)[..., 1:], features.astype(jnp.float32)
+    return Details(findings.detections, probabilities, features, findings.proposals)
 
 
 def select_detections(

@@ -65,7 +65,7 @@ def image_losses(
     anchors, rois, dropout_keys = per_image(draw)(first, truth, keys)
     second = run_second_stage(model, params, first, rois.boxes, config.dropout, dropout_keys)
     scored = model.apply({"params": params}, first, anchors.indices, method="score_anchors")
-    return per_image(partial(_score, config))(*scored, anchors, second, rois)
+    return per_image(partial(score_targets, config))(*scored, anchors, second, rois)
 
 
 def draw_targets(
@@ -81,7 +81,7 @@ def draw_targets(
     return anchors, head_targets(head_key, offered, truth, config), dropout_key
 
 
-def _score(
+def score_targets(
     config: LossConfig,
     objectness_logits: Array,
     anchor_deltas: Array,

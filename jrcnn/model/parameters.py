@@ -81,7 +81,7 @@ unflatten = partial(traverse_util.unflatten_dict, sep="/")
 
 
 def _random(model: FasterRCNN, key: Array) -> dict[str, Array]:
-    side = model.backbone.strides[-1]
+    side = 2 * model.backbone.strides[-1]  # a wrong stride then shows
     images, sizes = jnp.zeros((1, side, side, 3), jnp.uint8), jnp.full((1, 2), side)
     variables = model.init(key, images, sizes)
     if others := sorted(set(variables) - {"params"}):

@@ -42,7 +42,8 @@ class Conv(nn.Module):
         kernel = self.param("kernel", self.kernel_init, (*[self.size] * 2, x.shape[-1], features))
         bias = self.param("norm_shift" if self.norm_init else "bias", zeros, (features,))
         if self.norm_init and (self.is_initializing() or self.has_variable("params", "norm_scale")):
-            kernel *= self.param("norm_scale", self.norm_init, (features,))[None, None, None]
+            scale = self.param("norm_scale", self.norm_init, (features,))
+            kernel = kernel * scale[None, None, None]
         if extents is None:
             return nn.relu(_unfolded(x, kernel, 1) + bias.astype(x.dtype)[None, None, None])
         if self.is_initializing():  # only shapes matter, and this traces fastest

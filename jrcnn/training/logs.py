@@ -1,4 +1,4 @@
-"""What a run reports: `metrics.jsonl` and the progress bar."""
+"""What a run reports: `metrics.jsonl`, its copy for TensorBoard, and the progress bar."""
 
 import json
 import sys
@@ -13,15 +13,17 @@ from jrcnn.errors import some_of
 from jrcnn.files import replacing
 from jrcnn.messages import say
 from jrcnn.model.losses import Losses
+from jrcnn.training.events import Events
+from jrcnn.training.workdir import read_rows
 
 
 class RunLog:
     def __init__(self, path: Path, *, start: int, steps: int, batch_size: int) -> None:
         """Continues after step `start`. Later rows are dropped, since those steps run again."""
-        lines = path.read_text("utf-8").split("\n")[:-1] if path.exists() else []  # whole lines
-        self.rows = [row for row in map(json.loads, filter(None, lines)) if row["step"] <= start]
+        self.rows = [row for row in read_rows(path) if row["step"] <= start]
         with replacing(path) as partial:
             partial.write_text("".join(json.dumps(row) + "\n" for row in self.rows), "utf-8")
+        self._events = Events(path.with_name("tensorboard"), self.rows)
         self._path, self._batch_size = path, batch_size
         self._began = time.monotonic() - (self.rows[-1]["seconds"] if self.rows else 0)
         self._recent: list[Losses] = []
@@ -58,6 +60,8 @@ class RunLog:
         self.rows.append(row)
         with self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
+        self._events.write(row)
 
     def close(self) -> None:
         self._bar.close()
+        self._events.close()

@@ -189,6 +189,8 @@ class _Run:
     def _validate(self, step: int) -> bool:
         """Whether no signal cut it short."""
         if self.validator is None:
+            if self.outputs:
+                self.outputs.write_report(step)
             return True
         result = self.validator(self.state.params, self._must_stop)
         if result and self.outputs:

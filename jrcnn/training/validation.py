@@ -16,21 +16,20 @@ from jrcnn.data.batches import BatchLoader
 from jrcnn.data.inspection import size_of
 from jrcnn.data.order import single_pass
 from jrcnn.data.prefetch import prefetch
-from jrcnn.data.records import Prediction
-from jrcnn.evaluation.scores import Scores, evaluate
-from jrcnn.inference.detector import to_prediction
-from jrcnn.model.detections import find
+from jrcnn.evaluation.analysis import proposal_ranks
+from jrcnn.evaluation.scores import Results, evaluate
+from jrcnn.inference.batching import to_prediction
+from jrcnn.model.detections import Details, details_of, find
 from jrcnn.model.faster_rcnn import FasterRCNN, Params, run_first_stage
 from jrcnn.model.losses import image_losses
-from jrcnn.padded import Batch, Detections
+from jrcnn.padded import Batch
 from jrcnn.parallel import DataParallel
 from jrcnn.training.plan import Plan
 
 
 class Validation(NamedTuple):
     loss: float
-    scores: Scores
-    predictions: list[Prediction]
+    results: Results
 
 
 class Validator:
@@ -45,6 +44,7 @@ class Validator:
         data, plan = self.data, self._plan
         losses = np.zeros(len(data.records))
         predictions: list[Any] = [None] * len(data.records)
+        ranks = predictions.copy()
         groups = list(single_pass(data.canvases, self._batch_size))
         batches = zip(groups, prefetch(self._load, groups), strict=True)
         progress = tqdm(batches, "validating", len(groups), leave=False, disable=None)
@@ -55,11 +55,13 @@ class Validator:
             for row, i in enumerate(indices):
                 size = size_of(data.records[i])
                 losses[i] = loss[row]
-                predictions[i] = to_prediction(
-                    found, row, plan.resize.size(size), size, plan.classes
+                each = to_prediction(found, row, plan.resize.size(size), size, plan.classes)
+                predictions[i], ranks[i] = (
+                    each.plain,
+                    proposal_ranks(data.records[i], each.proposals),
                 )
         scores = evaluate(data.records, predictions, plan.classes, plan.config.data.metric)
-        return Validation(float(losses.mean()), scores, predictions)
+        return Validation(float(losses.mean()), Results(scores, plan.classes, predictions, ranks))
 
     def _load(self, indices: list[int]) -> Batch:
         # Repeats fill a short batch; their results are not read.
@@ -69,8 +71,8 @@ class Validator:
 
 def _validation_step(
     model: FasterRCNN, config: LossConfig, params: Params, batch: Batch
-) -> tuple[Array, Detections]:
+) -> tuple[Array, Details]:
     first = run_first_stage(model, params, batch.images, batch.sizes)
     keys = jnp.full(len(batch.images), jax.random.key(0))  # the loss moves only with the weights
     losses = image_losses(model, config, params, first, batch.truth, keys)
-    return losses.total, find(model, params, first).detections
+    return losses.total, details_of(find(model, params, first))

@@ -15,7 +15,8 @@ from jrcnn.files import replacing
 RUN_FILE = "run.json"
 FORMAT_VERSION = 2  # of run.json and of the checkpoints beside it
 BEST_FILE = "best.safetensors"
-OUTPUTS = ("checkpoints", "metrics.jsonl", "model.safetensors", BEST_FILE, "examples")
+METRICS_FILE, REPORT_FILE = "metrics.jsonl", "report.html"
+OUTPUTS = ("checkpoints", METRICS_FILE, "model.safetensors", BEST_FILE, "examples")
 # These change no weight, beyond rounding. The data may move: `photos` is a digest of its labels.
 MAY_CHANGE = (
     "data.source",
@@ -59,6 +60,21 @@ def read_run(workdir: Path) -> dict[str, Any]:
     if version > FORMAT_VERSION:
         raise InputError(f"{path}: run format {version} is newer than this jrcnn; upgrade jrcnn")
     return run
+
+
+def run_of(model: Path) -> Path | None:
+    """The work directory that `model` is, or lies in."""
+    workdir = model.parent if model.is_file() else model
+    return workdir if (workdir / RUN_FILE).exists() else None
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    """Those of `metrics.jsonl`, less one that a kill has cut short."""
+    lines = path.read_text("utf-8").split("\n")[:-1] if path.exists() else []
+    try:
+        return [row for row in map(json.loads, filter(str.strip, lines)) if row["step"] >= 0]
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{path}: a line is damaged ({error}); delete that line") from error
 
 
 def earlier_choices(workdir: Path) -> dict[str, Any]:

@@ -37,6 +37,17 @@ def test_voc_needs_few_canvases_and_little_padding(shared, tmp_path):
     assert np.prod(sizes, 1).sum() > 0.9 * np.prod(canvases, 1).sum()
 
 
+def test_a_shrunk_photo_keeps_its_canvas_and_its_boxes_shrink_with_it():
+    image = np.zeros((30, 50, 3), np.uint8)
+    image[5:20, 4:14] = 255
+    records = inspect([record([[4, 5, 14, 20]], "a", image=image)])
+    images, sizes, truth = BatchLoader(records, ("a",), Resize(60, 100)).load([0], shrinks=[0.5])
+    assert (images.shape, sizes.tolist()) == ((1, 64, 112, 3), [[30, 50]])
+    assert (images[0, :30, :50] == image).all() and truth.boxes.tolist() == [[[4, 5, 14, 20]]]
+    shrinks = [TrainingOrder([0], 4, seed=0).shrinks(step, 0.6) for step in range(50)]
+    assert 0.6 <= np.min(shrinks) < 0.62 and 0.98 < np.max(shrinks) <= 1
+
+
 @pytest.mark.parametrize("flip", [False, True])
 def test_boxes_stay_on_their_objects(flip):
     image = np.zeros((30, 37, 3), np.uint8)

@@ -1,14 +1,11 @@
 import hashlib
 import tarfile
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
-from threading import Thread
 
 import pytest
 
 from jrcnn import InputError
 from jrcnn.data import download
-from tests.helpers import read_records, run_cli, write_voc
+from tests.helpers import read_records, run_cli, serving, write_voc
 
 
 @pytest.fixture
@@ -23,17 +20,11 @@ def served(tmp_path, monkeypatch):
         digest = hashlib.sha256((folder / f"{split}.tar").read_bytes()).hexdigest()
         archives["2007", split] = download.Archive(f"{split}.tar", digest)
 
-    with HTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
-    ) as server:
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        base = f"http://127.0.0.1:{server.server_port}"
+    with serving(folder, monkeypatch) as base:
         monkeypatch.setattr(download, "MIRRORS", (base + "/gone/{name}", base + "/{name}"))
         monkeypatch.setattr(download, "ARCHIVES", archives)
         monkeypatch.setenv("JRCNN_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield folder
-        server.shutdown()
 
 
 def test_only_what_a_split_needs_is_downloaded_and_only_once(served, tmp_path):

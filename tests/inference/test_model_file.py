@@ -70,6 +70,7 @@ def test_a_model_file_is_as_readable_as_any_other(model_file, tmp_path):
 @pytest.mark.parametrize(
     ("header", "message"),
     [
+        (FORMAT_1 | {"model": FORMAT_1["model"] | {"backbone": "vgg19"}}, "damaged"),
         (None, "not a jrcnn model"),
         ({"format_version": 99}, "newer"),
         (FORMAT_1 | {"model": {"colour": 1}}, "damaged"),

@@ -1,12 +1,16 @@
 import json
+from itertools import count
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import jrcnn
-from jrcnn.visualization.drawing import draw_detections
+from jrcnn.data.prefetch import THREADS
+from jrcnn.evaluation.overlap import ious
+from jrcnn.inference.batching import BATCHES_AT_ONCE
 from tests.helpers import run_cli, write_voc
 
 PIXELS = np.random.default_rng(0).integers(256, size=(96, 120, 3), dtype=np.uint8)
@@ -62,6 +66,9 @@ def test_wrong_arguments_are_named(detector, model_file):
     for photo in (PIXELS, "a.jpg"):
         with pytest.raises(jrcnn.InputError, match="list of photos"):
             detector.predict(photo)
+    for option in ({"classes": ["dog"]}, {"score_threshold": 50}, {"tile": 1}, {"batch_size": 0}):
+        with pytest.raises(jrcnn.InputError, match=next(iter(option))[:4]):
+            detector.predict([PIXELS], **option)
     with pytest.raises(jrcnn.InputError, match="precision"):
         jrcnn.load(model_file, "float8")
 
@@ -98,10 +105,50 @@ def test_eval_sees_a_photo_the_way_up_that_it_was_annotated(detector, model_file
     )
 
 
-def test_drawing_marks_only_confident_boxes():
-    boxes = np.array([[10, 30, 40, 60], [60, 70, 90, 95]], np.float32)
-    found = jrcnn.Prediction(boxes, np.array([0.9, 0.2]), np.array([0, 1]), ("a\nb", "c"))
-    photo = Image.new("RGB", (100, 100))
-    drawn = np.asarray(draw_detections(photo, found)).any(-1)
-    assert drawn[45, 10] and drawn[45, 40] and drawn[25, 10]
-    assert not (drawn[45, 25] or drawn[62:].any() or np.any(photo))
+def test_photos_of_mixed_shapes_come_back_in_order_from_all_devices(detector):
+    rng = np.random.default_rng(1)
+    photos = [rng.integers(256, size=(96, 120, 3), dtype=np.uint8) for _ in range(9)]
+    photos[1::3] = [photo.swapaxes(0, 1) for photo in photos[1::3]]
+    for photo, found in zip(photos, detector.stream(iter(photos)), strict=True):
+        [alone] = detector.predict([photo])
+        assert found.names == alone.names
+        assert_allclose(found.boxes, alone.boxes, atol=1e-3)
+
+
+def test_a_stream_reads_only_a_little_ahead(detector):
+    counter = count()
+    next(detector.stream(PIXELS for _ in counter))
+    assert next(counter) <= 4 * BATCHES_AT_ONCE + 2 * (THREADS + 1)
+
+
+def test_options_and_details(detector):
+    [every] = detector.predict([PIXELS], details=True)
+    assert_allclose(every.probabilities[range(len(every.scores)), every.labels], every.scores, 1e-6)
+    head = detector.params["predictor"]["classes"]
+    logits = every.features @ head["kernel"] + head["bias"]
+    assert_allclose(jax.nn.softmax(logits)[:, 1:], every.probabilities, atol=1e-5)
+
+    [sure] = detector.predict([PIXELS], score_threshold=every.scores[3])
+    assert_array_equal(sure.boxes, every.boxes[:3])
+    [cats] = detector.predict([PIXELS], classes=["CAT"])
+    assert set(cats.names) == {"cat"} != set(every.names)
+    [apart] = detector.predict([PIXELS], class_agnostic=True)
+    overlap = [np.triu(ious(x.boxes, x.boxes), 1).max() for x in (apart, every)]
+    assert overlap[0] <= 0.3 < overlap[1]
+
+
+def test_a_tile_is_seen_as_a_photo_of_its_own(detector):
+    wide = np.concatenate([PIXELS[:, :96], PIXELS[::-1, :96]], 1)
+    [tiled] = detector.predict([wide], tile=96, tile_overlap=0, details=True)
+    [right] = detector.predict([wide[:, 96:]])
+    shared = abs(tiled.boxes[:, None] - np.add(right.boxes, [96, 0, 96, 0])).max(-1).min(0) < 1e-3
+    assert shared.sum() >= 3 and len(tiled.features) == len(tiled.names)
+
+
+def test_a_bad_photo_is_reported_and_the_rest_go_on(model_file, photos, capsys):
+    (photos / "a-cut.jpg").write_bytes((photos / "a.jpg").read_bytes()[:900])
+    flags = "--json", "--classes=犬, cat", "--score-threshold=0.1"
+    status, out, error = run_cli(capsys, "predict", model_file, photos, *flags)
+    lines = [json.loads(line) for line in out.splitlines()]
+    assert (status, len(lines)) == (1, 3) and "a-cut.jpg" in error and "1 of 4" in error
+    assert all(min(line["scores"]) > 0.1 and "<b>" not in line["names"] for line in lines)

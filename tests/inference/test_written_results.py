@@ -36,7 +36,7 @@ def setting(trained, tmp_path_factory):
 @pytest.fixture
 def evaluate(setting, capsys, monkeypatch):
     home, detector, _ = setting
-    monkeypatch.setitem(vars(jrcnn), "load", lambda *_: detector)  # compiled already
+    monkeypatch.setitem(vars(jrcnn), "load", lambda *_, **__: detector)  # compiled already
     monkeypatch.chdir(home)
     return lambda *flags: run_cli(capsys, "eval", *flags, "--data=data", "--json")
 

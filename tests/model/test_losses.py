@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 
 import jrcnn
 from jrcnn import ops
-from jrcnn.model.losses import stage_losses
+from jrcnn.model.losses import draw_targets, score_targets, stage_losses
 from jrcnn.model.targets import Targets, head_targets, rpn_targets
-from jrcnn.padded import Boxes
+from jrcnn.padded import Boxes, FirstStage, SecondStage
 from tests.helpers import DEMO, assert_trees_close, random_batch, tiny_model, tiny_params
 
 KEY = jax.random.key(0)
@@ -86,3 +86,27 @@ def test_head_targets_include_the_true_boxes_and_scale_their_deltas():
     order = np.argsort(targets.indices[targets.valid])
     assert targets.labels[order].tolist() == [5, 0, 5]
     assert_allclose(targets.deltas[order], [[1, 0, 0, 0], [0] * 4, [0] * 4], atol=1e-6)
+
+
+def test_positive_anchors_can_be_offered_to_the_head():
+    model = jrcnn.ModelConfig(anchor_sizes=(32,), anchor_ratios=(1,))
+    far_away = np.full((16, 4), -9, np.float32)  # so no proposal is left
+    first = FirstStage((np.zeros((4, 4, 1)),), np.zeros((16, 2)), far_away, np.array([64, 64]))
+    truth = jrcnn.GroundTruth(np.float32([[9, 8, 41, 40]]), np.array([2]), np.ones(1, bool))
+    for offered, expected in ((False, []), (True, [[8, 8, 40, 40]])):
+        config = replace(PAPER, anchors_as_rois=offered)
+        rois = jax.jit(partial(draw_targets, model, config))(first, truth, KEY)[1]
+        assert sorted(rois.boxes[rois.valid].tolist()) == [*expected, [9, 8, 41, 40]]
+        assert set(rois.labels[rois.valid].tolist()) == {3}
+
+
+def test_the_unscaled_box_loss_by_hand():
+    rois = Targets(None, None, np.array([1, 1, 0, 0]), np.zeros((4, 4)), np.ones(4, bool))
+    deltas = np.zeros((4, 2, 4), np.float32)
+    deltas[:, 1], deltas[1, 1] = [5, 0, 10, 0], 0  # unscaled, the first is off by 0.5 and by 2
+    second, config = (
+        SecondStage(np.zeros((4, 2)), deltas, None),
+        replace(PAPER, unscaled_box_loss=True),
+    )
+    losses = score_targets(config, second.class_logits, deltas[:, 0], rois, second, rois)
+    assert losses.head_box == pytest.approx(10 * (0.125 + 1.5) / 2)

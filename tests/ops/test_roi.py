@@ -129,3 +129,18 @@ def test_wrong_arguments_are_named():
         ops.roi_pool(np.ones((1, 4, 4, 2)), np.ones((3, 4)))
     with pytest.raises(ValueError, match="sampling_ratio"):
         ops.roi_align(np.ones((4, 4, 2)), np.ones((3, 4)), sampling_ratio=0)
+
+
+@given(seeds, rois)
+def test_each_box_is_aligned_in_the_pyramid_level_of_its_size(seed, boxes):
+    strides, extents = (1, 2, 4), [(30, 40), (14, 22), (9, 11)]
+    levels = [inputs(seed + i, size=(36 >> i, 48 >> i))[0] for i in range(3)]
+    sides = np.sqrt(np.maximum(boxes[:, 2:] - boxes[:, :2], 0).prod(1))
+    chosen = np.clip(np.floor(np.log2(np.maximum(sides, 1) / 14) + 1e-6), 0, 2).astype(int)
+    with jax.disable_jit(False):
+        found = ops.pyramid_roi_align(levels, boxes, SHAPE, strides, extents=np.array(extents))
+        each = [
+            ops.roi_align(x[:height, :width], boxes, SHAPE, 1 / stride)
+            for x, stride, (height, width) in zip(levels, strides, extents, strict=True)
+        ]
+    assert_allclose(found, np.array(each)[chosen, np.arange(len(boxes))], atol=1e-4)

@@ -15,12 +15,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import jrcnn
-from jrcnn.model.detections import select_detections
+from jrcnn.model.anchors import image_anchors
+from jrcnn.model.detections import Selection, select_detections
 from jrcnn.model.faster_rcnn import run_first_stage, run_second_stage
 from jrcnn.model.losses import image_losses
 from jrcnn.model.parameters import flatten
-from jrcnn.model.proposals import image_anchors, propose
+from jrcnn.model.proposals import propose
 from jrcnn.model.targets import head_targets, rpn_targets
+from jrcnn.padded import Boxes
 from tests.helpers import assert_trees_close
 
 pytestmark = pytest.mark.peer
@@ -90,13 +92,13 @@ def first(params):
 
 @pytest.fixture(scope="module")
 def features(first):
-    return tensor(first.features[:12, :16]).permute(2, 0, 1)[None]
+    return tensor(first.features[0][:12, :16]).permute(2, 0, 1)[None]
 
 
 @pytest.fixture(scope="module")
 def rpn_outputs(first):
     """On the image's own anchors: their places on the canvas, boxes, logits and deltas."""
-    anchors, valid = image_anchors(MODEL, first)
+    anchors, valid = image_anchors(MODEL.config, first)
     logits = first.objectness_logits[:, 1:] - first.objectness_logits[:, :1]
     return np.flatnonzero(valid), *(tensor(x[valid]) for x in (anchors, logits, first.deltas))
 
@@ -117,16 +119,16 @@ def test_proposals(peer, first, rpn_outputs):
     _, anchors, logits, deltas = rpn_outputs
     decoded = peer.rpn.box_coder.decode(deltas, [anchors]).view(1, -1, 4)
     [expected], _ = peer.rpn.filter_proposals(decoded, logits, [SIZE], [len(anchors)])
-    boxes, valid = propose(MODEL, first, candidates=6000, count=300)
+    boxes, _, valid = propose(MODEL.config, first, candidates=6000, count=300)
     assert len(expected) == 300
     assert_allclose(boxes[valid], expected, atol=1e-3)
 
 
 def test_pooled_features_head_outputs_and_detections(classifier, peer, params, first, features):
-    proposals = propose(MODEL, first, candidates=6000, count=300)
+    proposals = propose(MODEL.config, first, candidates=6000, count=300)
     heads, rois = peer.roi_heads, [tensor(proposals.boxes)]
     pooled = heads.box_roi_pool({"0": features}, rois, [SIZE])
-    ours = jrcnn.ops.roi_pool(first.features, proposals.boxes, extent=(12, 16))
+    ours = jrcnn.ops.roi_pool(first.features[0], proposals.boxes, extent=(12, 16))
     assert_array_equal(ours, pooled.permute(0, 2, 3, 1))
 
     second = alone(partial(run_second_stage, MODEL, params), first, proposals.boxes)
@@ -135,7 +137,7 @@ def test_pooled_features_head_outputs_and_detections(classifier, peer, params, f
         assert_trees_close(outputs, heads.box_predictor(hidden), 1e-4)
 
     [boxes], [scores], [labels] = heads.postprocess_detections(*outputs, rois, [SIZE])
-    found = select_detections(CONFIG.model, proposals, second, first.size)
+    found, _ = select_detections(CONFIG.model, Selection(0.05), proposals, second, first.size)
     assert len(labels) > 20
     assert_array_equal(found.labels[found.valid], labels - 1)
     assert_allclose(found.scores[found.valid], scores, atol=1e-6)
@@ -159,15 +161,15 @@ def test_losses(peer, params, first, features, rpn_outputs, monkeypatch):
     targets = [{"boxes": tensor(BOXES), "labels": tensor(TRUTH.labels + 1)}]
 
     places, anchors, logits, deltas = rpn_outputs
-    drawn = rpn_targets(rpn_key, image_anchors(MODEL, first), first.size, TRUTH, LOSS)
+    drawn = rpn_targets(rpn_key, image_anchors(MODEL.config, first), first.size, TRUTH, LOSS)
     monkeypatch.setattr(peer.rpn, "fg_bg_sampler", replay(np.searchsorted(places, drawn.indices)))
     labels, matched = peer.rpn.assign_targets_to_anchors([anchors], targets)
     assert int((labels[0] == 1).sum()) == int(drawn.labels.sum())
     encoded = peer.rpn.box_coder.encode(matched, [anchors])
     rpn_losses = peer.rpn.compute_loss(logits, deltas, labels, encoded)
 
-    proposals = propose(MODEL, first, candidates=12000, count=2000)
-    drawn = head_targets(head_key, proposals, TRUTH, LOSS)
+    proposals = propose(MODEL.config, first, candidates=12000, count=2000)
+    drawn = head_targets(head_key, [Boxes(proposals.boxes, proposals.valid)], TRUTH, LOSS)
     places = np.flatnonzero(np.concatenate([proposals.valid, TRUTH.valid]))
     heads = peer.roi_heads
     monkeypatch.setattr(heads, "fg_bg_sampler", replay(np.searchsorted(places, drawn.indices)))

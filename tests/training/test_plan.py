@@ -89,3 +89,11 @@ def test_init_starts_a_new_run_that_resumes_without_its_file(config, trained, tm
     jrcnn.train(config, tmp_path / "run")
     with pytest.raises(jrcnn.InputError, match=r"train\.init was"):
         jrcnn.train(with_train(config, init=None), tmp_path / "run")
+
+
+def test_a_run_from_before_a_setting_existed_had_its_default(config):
+    now = make_plan(config, 1).identity()
+    before = now | {"train": {k: x for k, x in now["train"].items() if k != "decay"}}
+    assert differences(before | {"format_version": 1}, now | {"format_version": 2}) == []
+    cosine = make_plan(with_train(config, decay="cosine"), 1).identity()
+    assert differences(before, cosine) == ["train.decay was step, now cosine"]

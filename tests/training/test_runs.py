@@ -11,10 +11,11 @@ import jax
 import numpy as np
 import pytest
 from filelock import FileLock
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import jrcnn
 from jrcnn.data.batches import BatchLoader
-from jrcnn.evaluation.scores import Scores
+from jrcnn.evaluation.scores import Results, Scores
 from jrcnn.inference.model_file import read_model
 from jrcnn.training import loop
 from jrcnn.training.checkpoints import Checkpoints
@@ -48,6 +49,9 @@ def test_what_a_run_leaves(finished):
     assert [path.name for path in (workdir / "checkpoints").iterdir()] == ["7"]
     assert len(list((workdir / "examples").iterdir())) == 5
     assert (workdir / "best.safetensors").exists()
+    assert f"<b>{rows(workdir)[-1]['map']:.3f}</b>mAP" in (workdir / "report.html").read_text(
+        "utf-8"
+    )
     assert jrcnn.load(workdir).classes == ("cat", "dog")
     assert sum("step" in name for name in compiled) == 2  # training and validation, once each
 
@@ -55,6 +59,7 @@ def test_what_a_run_leaves(finished):
 def test_eval_defaults_to_the_runs_validation_and_agrees_with_it(finished, capsys):
     result = json.loads(run_cli(capsys, "eval", finished[0], "--json")[1])
     assert result["images"] == 5
+    assert "Proposal recall" in (finished[0] / "eval.html").read_text("utf-8")
     assert 0 < result["map"] == pytest.approx(rows(finished[0])[-1]["map"])
 
 
@@ -72,12 +77,16 @@ def test_ctrl_c_saves_and_the_run_resumes_to_the_same_weights(
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["3"]
 
     loaded, load = [], BatchLoader.load
-    monkeypatch.setattr(BatchLoader, "load", lambda *a: loaded.append(len(a) == 3) or load(*a))
+    monkeypatch.setattr(BatchLoader, "load", lambda *a: loaded.append(len(a) > 2) or load(*a))
     resumed = jrcnn.train(config, tmp_path)
     assert sum(loaded) == 4  # training batches
     assert_trees_close(resumed.params, jrcnn.load(finished[0]).params, 0)
     ours, theirs = ([r | {"seconds": 0} for r in rows(w)] for w in (tmp_path, finished[0]))
     assert ours[:1] + ours[2:] == theirs[:1] + theirs[2:]  # step 4's mean is without step 3
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    for tag, key in (("train/loss", "loss"), ("val/map", "map"), ("val/loss", "val_loss")):
+        expected = [(row["step"], np.float32(row[key])) for row in rows(tmp_path) if key in row]
+        assert [(event.step, event.value) for event in events.Scalars(tag)] == expected
     assert sorted(seconds := [row["seconds"] for row in rows(tmp_path)]) == seconds
 
 
@@ -151,11 +160,12 @@ def test_a_run_file_that_is_not_ours_stays(config, tmp_path, text):
 
 
 def test_the_best_model_is_kept_beside_the_last(config, tmp_path):
+    nothing = [jrcnn.Prediction(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int), ())] * 5
     plan = make_plan(config, num_devices=4)
     params = tiny_params(plan.model)
     with open_outputs(tmp_path, plan) as outputs:
         for step, score in enumerate([0.2, 0.6, 0.4], 1):
-            result = Validation(1.0, Scores({"cat": score}), [])
+            result = Validation(1.0, Results(Scores({"cat": score}), plan.classes, nothing))
             outputs.write_validation(step, result, jax.tree.map(partial(np.add, step), params))
     best = read_model(tmp_path / "best.safetensors").params
     assert_trees_close(best, jax.tree.map(partial(np.add, 2), params), 0)

@@ -89,3 +89,14 @@ def test_sgd_adds_decay_to_the_gradient_before_momentum():
     first, state = optimizer.update(np.float32(1), optimizer.init(weight), weight)
     second, _ = optimizer.update(np.float32(1), state, weight)
     assert [float(first), float(second)] == pytest.approx([-0.15, -0.15 * 1.9])
+
+
+def test_the_other_decays():
+    twice = jrcnn.TrainConfig(decay_at=0.6, decay_again_at=0.8)
+    for config, expected in [
+        (twice, [1, 0.1, 0.01]),
+        (replace(twice, decay="cosine"), [0.5, 0.25, 0]),
+    ]:
+        schedule = make_schedule(config, steps=3000, batch_size=1)
+        rates = [float(schedule(step)) * 1e3 for step in (1500, 2000, 2999)]
+        assert rates == pytest.approx(expected, abs=1e-6)
