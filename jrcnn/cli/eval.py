@@ -81,7 +81,8 @@ def main(argv: Sequence[str]) -> None:
     if page:
         from jrcnn.visualization.report import Scored, write_report  # scoring alone stays quick
 
-        title = f"{flags.model or flags.detections} on {data.source}" + f", {split}" * bool(split)
+        title = f"{flags.model or flags.detections} on {data.source}"
+        title += "" if split in (None, AUTO) else f", {split}"
         rows = read_rows(workdir / METRICS_FILE) if workdir else []
         write_report(page, title, rows, Scored(records, results, metric))
         say(f"wrote {page}")

@@ -22,7 +22,7 @@ def prefetch(load: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
     with ThreadPoolExecutor(THREADS) as pool:
         for item in items:
             pending.append(pool.submit(load, item))
-            if len(pending) > THREADS:
+            if len(pending) > THREADS or pending[0].done():
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

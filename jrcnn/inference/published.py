@@ -47,10 +47,10 @@ COCO_CLASSES = tuple(name or f"unused {i}" for i, name in enumerate(_COCO.split(
 def locate(model: str | PathLike) -> Path:
     """The path of whatever a user may give as a model."""
     path = Path(model).expanduser()
-    if (published := PUBLISHED.get(path.as_posix())) is None:
-        if path.parent.name == str(path.parent) == "torchvision" and not path.exists():
-            raise InputError(f"{path}: no such model; give {' or '.join(PUBLISHED)}")
+    if path.exists() or path.parent != Path("torchvision"):
         return path
+    if (published := PUBLISHED.get(path.as_posix())) is None:
+        raise InputError(f"{path}: no such model; give {' or '.join(PUBLISHED)}")
     cached = cache_dir() / "models" / f"{Path(published.file).stem}.safetensors"
     if not cached.exists():
         source = _fetch(published, cached.parent)

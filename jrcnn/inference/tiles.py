@@ -39,13 +39,16 @@ class Tiling:
     def views(self, photos: Iterable[PhotoLike], resize: Resize) -> Iterator[View]:
         """Each photo's tiles, if it is larger than one, and then its whole."""
 
-        def view(job: tuple[Image.Image, tuple[int, int, int, int]]) -> View:
-            photo, window = job
-            is_whole = window == (0, 0, *photo.size)
-            return View(resize.apply(photo if is_whole else photo.crop(window)), window, is_whole)
+        def view(photo: Image.Image, window: tuple[int, int, int, int] | None = None) -> View:
+            whole = (0, 0, *photo.size)
+            if window is None or window == whole:
+                return View(resize.apply(photo), whole, is_whole=True)
+            return View(resize.apply(photo.crop(window)), window, is_whole=False)
 
-        loaded = prefetch(load_photo, photos)
-        return prefetch(view, ((p, window) for p in loaded for window in self.windows(*p.size)))
+        if self.side is None:
+            return prefetch(lambda source: view(load_photo(source)), photos)
+        jobs = ((p, w) for p in prefetch(load_photo, photos) for w in self.windows(*p.size))
+        return prefetch(lambda job: view(*job), jobs)
 
     def windows(self, width: int, height: int) -> list[tuple[int, int, int, int]]:
         corners = product(self._spans(height), self._spans(width))
