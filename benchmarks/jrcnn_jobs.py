@@ -17,7 +17,8 @@ from jrcnn import ops
 from jrcnn.data.resizing import Resize
 from jrcnn.inference.conversion import convert
 from jrcnn.inference.model_file import TrainedModel, read_model, write_model
-from jrcnn.networks.convolution import Form, convolve
+from jrcnn.networks.convolution import convolve
+from jrcnn.networks.plain_convolution import Form
 from jrcnn.parallel import DataParallel
 from jrcnn.training.optimizer import make_optimizer
 from jrcnn.training.step import initial_state, train_step

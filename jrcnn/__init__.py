@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from jrcnn.model.faster_rcnn import FasterRCNN
     from jrcnn.model.losses import loss
     from jrcnn.model.parameters import init_params
-    from jrcnn.networks.convolution import zero_outside
+    from jrcnn.networks.plain_convolution import zero_outside
     from jrcnn.padded import Batch, Detections, GroundTruth
     from jrcnn.training.loop import train
 
@@ -64,7 +64,7 @@ _HOMES = {
     "load": "inference.detector",
     "loss": "model.losses",
     "train": "training.loop",
-    "zero_outside": "networks.convolution",
+    "zero_outside": "networks.plain_convolution",
 }
 
 

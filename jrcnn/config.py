@@ -4,13 +4,13 @@ The defaults are the paper's recipe, but for those that None leaves to be fitted
 A field's docstring is its help text on the command line.
 """
 
-import math
 import runpy
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal
 
 from jrcnn.backbone import Backbone
+from jrcnn.config_checks import check_choice, check_choices, check_range
 from jrcnn.errors import InputError
 
 Precision = Literal["float32", "bfloat16"]
@@ -18,6 +18,7 @@ InferencePrecision = Literal[Precision, "int8"]
 Metric = Literal["voc07", "voc", "coco"]
 BackboneName = Literal["vgg16", "vgg_tiny", "resnet18_fpn", "resnet50_fpn", "resnet50_fpn_v2"]
 
+TILE_OVERLAP = 0.2
 OWN_BACKBONE = "own:"  # stands before the name of a user's backbone where settings are stored
 
 
@@ -43,10 +44,10 @@ class DataConfig:
     """Each training photo is shrunk further, by a random factor from this to 1."""
 
     def __post_init__(self) -> None:
-        _check_choices(self, "data.")
-        _check_range(self, "data.", "short_side", low=32)
-        _check_range(self, "data.", "long_side", low=self.short_side)
-        _check_range(self, "data.", "min_scale", low=0.1, high=1)
+        check_choices(self, "data.")
+        check_range(self, "data.", "short_side", low=32)
+        check_range(self, "data.", "long_side", low=self.short_side)
+        check_range(self, "data.", "min_scale", low=0.1, high=1)
 
 
 @dataclass(frozen=True)
@@ -80,13 +81,13 @@ class ModelConfig:
     """Per photo. None is 100, or twice the most boxes on a training photo if that is more."""
 
     def __post_init__(self) -> None:
-        _check_choices(self, "model.")
+        check_choices(self, "model.")
         if not isinstance(self.backbone, Backbone):
-            _check_choice("model.backbone", self.backbone, BackboneName)
-        _check_range(self, "model.", "anchor_sizes anchor_ratios", low=1e-3)
-        _check_range(self, "model.", "min_proposal_size", low=0)
-        _check_range(self, "model.", "proposal_candidates proposals max_detections", low=1)
-        _check_range(self, "model.", "proposal_nms_iou score_threshold nms_iou", low=0, high=1)
+            check_choice("model.backbone", self.backbone, BackboneName)
+        check_range(self, "model.", "anchor_sizes anchor_ratios", low=1e-3)
+        check_range(self, "model.", "min_proposal_size", low=0)
+        check_range(self, "model.", "proposal_candidates proposals max_detections", low=1)
+        check_range(self, "model.", "proposal_nms_iou score_threshold nms_iou", low=0, high=1)
 
 
 @dataclass(frozen=True)
@@ -121,15 +122,15 @@ class LossConfig:
     """The head's box loss is on deltas not divided by their stds: a mean over positives, x10."""
 
     def __post_init__(self) -> None:
-        _check_range(self, "train.loss.", "allowed_border", low=0)
-        _check_range(self, "train.loss.", "proposal_candidates proposals", low=1)
-        _check_range(self, "train.loss.", "dropout", low=0, high=0.99)
+        check_range(self, "train.loss.", "allowed_border", low=0)
+        check_range(self, "train.loss.", "proposal_candidates proposals", low=1)
+        check_range(self, "train.loss.", "dropout", low=0, high=0.99)
         for prefix, stage in (("train.loss.rpn.", self.rpn), ("train.loss.head.", self.head)):
-            _check_range(stage, prefix, "samples", low=1)
-            _check_range(stage, prefix, "max_positive", low=1, high=stage.samples)
-            _check_range(stage, prefix, "positive_iou", low=0, high=1)
-            _check_range(stage, prefix, "negative_iou", low=0, high=stage.positive_iou)
-            _check_range(stage, prefix, "beta", low=1e-6)
+            check_range(stage, prefix, "samples", low=1)
+            check_range(stage, prefix, "max_positive", low=1, high=stage.samples)
+            check_range(stage, prefix, "positive_iou", low=0, high=1)
+            check_range(stage, prefix, "negative_iou", low=0, high=stage.positive_iou)
+            check_range(stage, prefix, "beta", low=1e-6)
 
 
 @dataclass(frozen=True)
@@ -172,13 +173,13 @@ class TrainConfig:
     """Steps between checkpoints. None is every five minutes."""
 
     def __post_init__(self) -> None:
-        _check_choices(self, "train.")
-        _check_range(self, "train.", "images steps batch_size accumulate", low=1)
-        _check_range(self, "train.", "log_every eval_every checkpoint_every", low=1)
-        _check_range(self, "train.", "seed", low=0, high=2**31 - 1)
-        _check_range(self, "train.", "learning_rate max_learning_rate", low=0)
-        _check_range(self, "train.", "warmup_steps weight_decay", low=0)
-        _check_range(self, "train.", "decay_at decay_again_at momentum", low=0, high=1)
+        check_choices(self, "train.")
+        check_range(self, "train.", "images steps batch_size accumulate", low=1)
+        check_range(self, "train.", "log_every eval_every checkpoint_every", low=1)
+        check_range(self, "train.", "seed", low=0, high=2**31 - 1)
+        check_range(self, "train.", "learning_rate max_learning_rate", low=0)
+        check_range(self, "train.", "warmup_steps weight_decay", low=0)
+        check_range(self, "train.", "decay_at decay_again_at momentum", low=0, high=1)
 
 
 @dataclass(frozen=True)
@@ -213,32 +214,3 @@ def as_json(value: Any) -> Any:
     if is_dataclass(value):
         return {each.name: as_json(getattr(value, each.name)) for each in fields(value)}
     return value
-
-
-def _check_range(config: Any, prefix: str, names: str, low: float, high: float = math.inf) -> None:
-    """Checks the type and range of numeric fields, and of tuples of numbers."""
-    hints = get_type_hints(type(config))
-    for name in names.split():
-        value, allowed = getattr(config, name), get_args(hints[name]) or (hints[name],)
-        if value is None and type(None) in allowed:
-            continue
-        is_tuple = tuple[float, ...] in (hints[name], *allowed)
-        values = value if is_tuple and isinstance(value, tuple) else (value,)
-        is_real = is_tuple or float in allowed
-        kind, noun = (int | float, "number") if is_real else (int, "whole number")
-        in_range = all(isinstance(x, kind) and low <= x <= high and x < math.inf for x in values)
-        if not (values and in_range) or is_tuple != isinstance(value, tuple):
-            what = f"a tuple of {noun}s" if is_tuple else f"a {noun}"
-            bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-            raise InputError(f"{prefix}{name} must be {what} {bounds}, not {value!r}")
-
-
-def _check_choices(config: Any, prefix: str) -> None:
-    for name, hint in get_type_hints(type(config)).items():
-        if get_origin(hint) is Literal:
-            _check_choice(prefix + name, getattr(config, name), hint)
-
-
-def _check_choice(name: str, value: object, choices: Any) -> None:
-    if value not in get_args(choices):
-        raise InputError(f"{name} must be {' or '.join(get_args(choices))}, not {value!r}")

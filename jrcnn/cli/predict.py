@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 import jrcnn
 from jrcnn.cli.flags import ModelFlags, parse_flags
-from jrcnn.config import InferencePrecision
+from jrcnn.config import TILE_OVERLAP, InferencePrecision
 from jrcnn.data.photos import PhotoError, load_photo
 from jrcnn.data.prefetch import prefetch
 from jrcnn.data.records import Prediction
@@ -44,7 +44,7 @@ class Flags(ModelFlags):
     """Boxes of different classes suppress each other too."""
     tile: int | None = None
     """For small objects in large photos: also look at squares of this many pixels."""
-    tile_overlap: float = 0.2
+    tile_overlap: float = TILE_OVERLAP
     """The least share of a tile's side that lies in the next one too."""
     batch_size: int = 1
     """Photos on each device at a time."""

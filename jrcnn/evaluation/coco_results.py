@@ -10,6 +10,7 @@ import numpy as np
 from jrcnn.data.formats.coco_json import Id, from_coco_boxes, id_key, read_json, to_coco_boxes
 from jrcnn.data.records import Prediction, Record, class_names, labeller
 from jrcnn.errors import InputError, some_of
+from jrcnn.evaluation.ids import places_of
 
 
 class Result(msgspec.Struct, gc=False):
@@ -56,8 +57,7 @@ def coco_results(records: Sequence[Record], predictions: Sequence[Prediction]) -
 
 def image_ids(records: Sequence[Record]) -> list[Any]:
     ids = [record.id if record.own_id is None else record.own_id for record in records]
-    if len(set(map(id_key, ids))) < len(ids):
-        raise InputError("ids repeat in this split, so results are ambiguous; take each part alone")
+    places_of(list(map(id_key, ids)))
     return ids
 
 

@@ -11,6 +11,7 @@ from jrcnn.data.formats.voc import from_voc_pixels, to_voc_pixels
 from jrcnn.data.records import Prediction, Record, class_names
 from jrcnn.data.text import MAX_DATASET_BYTES, read_lines
 from jrcnn.errors import InputError, some_of
+from jrcnn.evaluation.ids import places_of
 
 NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|%]')
 
@@ -40,10 +41,7 @@ def voc_result_files(
 
 
 def places_by_id(records: Sequence[Record]) -> dict[str, int]:
-    places = {record.id: place for place, record in enumerate(records)}
-    if len(places) < len(records):
-        raise InputError("ids repeat in this split, so results are ambiguous; take each part alone")
-    return places
+    return places_of([record.id for record in records])
 
 
 def _files_by_class(path: Path, classes: Sequence[str]) -> dict[str, Path]:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from jrcnn.backbone import Backbone
 from jrcnn.cache import cache_compilations
-from jrcnn.config import InferencePrecision
+from jrcnn.config import TILE_OVERLAP, InferencePrecision
 from jrcnn.data.photos import PhotoLike, load_photo
 from jrcnn.data.records import DetailedPrediction, labeller
 from jrcnn.errors import InputError, some_of
@@ -19,7 +19,7 @@ from jrcnn.inference.batching import in_batches
 from jrcnn.inference.model_file import TrainedModel, read_model
 from jrcnn.inference.precision import activation_precision, derive_params
 from jrcnn.inference.published import locate
-from jrcnn.inference.tiles import USUAL_OVERLAP, Tiling, merged
+from jrcnn.inference.tiles import Tiling, merged
 from jrcnn.model.detections import Details, Selection, details_of, detect, find
 from jrcnn.model.faster_rcnn import FasterRCNN, Params, run_first_stage
 from jrcnn.parallel import DataParallel
@@ -67,7 +67,7 @@ class Detector:
         classes: Sequence[str] | None = None,
         class_agnostic: bool = False,
         tile: int | None = None,
-        tile_overlap: float = USUAL_OVERLAP,
+        tile_overlap: float = TILE_OVERLAP,
         details: bool = False,
         batch_size: int = 1,
     ) -> Iterator[Any]:

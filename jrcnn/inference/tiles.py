@@ -17,7 +17,6 @@ from jrcnn.errors import InputError
 from jrcnn.evaluation.overlap import areas, intersections
 from jrcnn.inference.batching import View
 
-USUAL_OVERLAP = 0.2
 MIN_TILE, MAX_OVERLAP = 32, 0.75
 EDGE = 0.015  # of a tile's side: a box this near an inner edge may have been cut by it
 PIECES_AT_ONCE = 256

@@ -13,9 +13,9 @@ from jrcnn.config import ModelConfig, Precision
 from jrcnn.errors import InputError
 from jrcnn.model.anchors import anchor_patches, level_sizes
 from jrcnn.networks.backbones import backbone_of
-from jrcnn.networks.convolution import zero_outside
 from jrcnn.networks.dense import dropout
 from jrcnn.networks.heads import BoxPredictor, MLPHead, RPNHead
+from jrcnn.networks.plain_convolution import zero_outside
 from jrcnn.padded import FirstStage, SecondStage, per_image
 
 Params = dict[str, Any]

@@ -5,7 +5,8 @@ from functools import partial
 import flax.linen as nn
 from jax import Array
 
-from jrcnn.networks.convolution import Conv, zero_outside
+from jrcnn.networks.convolution import Conv
+from jrcnn.networks.plain_convolution import zero_outside
 
 NormedConv = partial(Conv, norm_init=nn.initializers.ones)
 

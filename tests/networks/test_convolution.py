@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jrcnn.networks.convolution import Form, convolve, zero_outside
+from jrcnn.networks.convolution import convolve
 from jrcnn.networks.dense import dropout, matmul
 from jrcnn.networks.int8 import int8_product, quantize_kernel
+from jrcnn.networks.plain_convolution import Form, zero_outside
 from jrcnn.networks.winograd import transform_kernel
 from tests.helpers import assert_trees_close
 

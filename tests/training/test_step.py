@@ -100,3 +100,18 @@ def test_the_other_decays():
         schedule = make_schedule(config, steps=3000, batch_size=1)
         rates = [float(schedule(step)) * 1e3 for step in (1500, 2000, 2999)]
         assert rates == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "moments", "counts"),
+    [
+        ("sgd", ["[1][0].trace"], ["[1][1].count"]),
+        ("adamw", ["[0].mu", "[0].nu"], ["[0].count", "[2].count"]),
+    ],
+)
+def test_the_state_has_the_paths_that_released_checkpoints_hold(name, moments, counts):
+    optimizer = make_optimizer(jrcnn.TrainConfig(optimizer=name), lambda _: 1.0)
+    state = initial_state(tiny_model(), SGD, optimizer, {"w": np.zeros(1, np.float32)})
+    expected = {".step", ".trainable['w']", *(f".optimizer{path}" for path in counts)}
+    expected |= {f".optimizer{path}['w']" for path in moments}
+    assert {jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(state)} == expected
