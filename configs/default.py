@@ -1,16 +1,25 @@
-"""What `jrcnn train --data=FOLDER` runs: VGG16, with sizes and schedule fitted to the data.
+"""What `jrcnn train --data=FOLDER` runs: ResNet-18-FPN, with anchors and schedule fitted to it.
 
-It departs from the paper where that learns faster: RoIAlign, no dropout, a sharper box loss in the
-head, and anchors trained across the border too. Result: 0.829 mAP on BCCD test.
+Result: RESULT_DEFAULT mAP on BCCD test.
 """
 
-from dataclasses import replace
-
-from jrcnn import Config, LossConfig, ModelConfig, TrainConfig
+from jrcnn import Config, LossConfig, ModelConfig, StageConfig, TrainConfig
 
 config = Config(
-    model=ModelConfig(roi_operator="align"),
+    model=ModelConfig(backbone="resnet18_fpn", proposal_candidates=1000, nms_iou=0.4),
     train=TrainConfig(
-        loss=LossConfig(head=replace(LossConfig.head, beta=1 / 9), allowed_border=None, dropout=0)
+        optimizer="adamw",
+        learning_rate=1e-4,
+        max_learning_rate=4e-4,
+        weight_decay=0.05,
+        warmup_steps=50,
+        decay="cosine",
+        loss=LossConfig(
+            head=StageConfig(128, 48, positive_iou=0.5, negative_iou=0.5, beta=1 / 9),
+            allowed_border=None,
+            proposal_candidates=1000,
+            proposals=500,
+            dropout=0,
+        ),
     ),
 )

@@ -1,4 +1,6 @@
-"""What `jrcnn train --data=FOLDER` runs: VGG16, with sizes and schedule fitted to the data.
+"""VGG16, with sizes and schedule fitted to the data.
+
+    jrcnn train --config=vgg16 --data=FOLDER
 
 It departs from the paper where that learns faster: RoIAlign, no dropout, a sharper box loss in the
 head, and anchors trained across the border too. Result: 0.829 mAP on BCCD test.
