@@ -1,6 +1,6 @@
 """A trained model, ready for photos."""
 
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import cache, partial
 from os import PathLike
 from typing import Any, TypeVar, get_args
@@ -44,7 +44,7 @@ class Detector:
         self.model = FasterRCNN(trained.config, len(self.classes), activation_precision(precision))
         self.params = derive_params(self.model, trained.params, precision)
         self.infer = jax.jit(partial(detect, self.model))
-        self._on_devices = cache(partial(_on_devices, self.model))
+        self._on_devices = cache(partial(_on_devices, self.model, self.params))
 
     def preprocess(self, photos: Sequence[PhotoLike]) -> tuple[np.ndarray, np.ndarray]:
         """`[B, H, W, 3]` on one canvas, and each photo's resized `(height, width)`.
@@ -84,28 +84,18 @@ class Detector:
         """
         if not (isinstance(batch_size, int) and batch_size >= 1):
             raise InputError(f"batch_size must be a whole number of at least 1, not {batch_size!r}")
-        selection, tiling = self._selection(score_threshold, classes), Tiling(tile, tile_overlap)
-        devices = jax.local_device_count()
-        if isinstance(_many(photos), Sized) and not tile:  # a few photos need no padding
-            count = max(len(photos), 1)  # type: ignore[arg-type]
-            batch_size = min(batch_size, -(-count // devices))
-            devices = min(devices, count)
-        parallel, run = self._on_devices(devices)
-        state = parallel.replicate((self.params, selection._replace(class_agnostic=class_agnostic)))
-        found: Iterator[DetailedPrediction] = merged(
-            in_batches(
-                lambda batch: run(state, parallel.split(batch)),
-                tiling.views(photos, self.resize),
-                self.resize,
-                self.classes,
-                devices * batch_size,
-            ),
-            self.model.config.nms_iou,
-            class_agnostic,
-        )
+        selection = self._selection(score_threshold, classes, class_agnostic)
+        views = Tiling(tile, tile_overlap).views(_many(photos), self.resize)
+        is_single = isinstance(photos, Sized) and len(photos) == 1 and not tile
+        devices, batch_size = (1, 1) if is_single else (jax.local_device_count(), batch_size)
+        run = partial(self._on_devices(devices), selection)
+        each_view = in_batches(run, views, self.resize, self.classes, devices * batch_size)
+        found = merged(each_view, self.model.config.nms_iou, class_agnostic)
         return (each if details else each.plain for each in found)
 
-    def _selection(self, threshold: float | None, classes: Sequence[str] | None) -> Selection:
+    def _selection(
+        self, threshold: float | None, classes: Sequence[str] | None, agnostic: bool
+    ) -> Selection:
         threshold = self.model.config.score_threshold if threshold is None else threshold
         if not 0 <= threshold <= 1:
             raise InputError(f"the score threshold must be from 0 to 1, not {threshold}")
@@ -115,7 +105,8 @@ class Detector:
         if unknown := [repr(name) for name, label in zip(names, labels, strict=True) if label < 0]:
             known = some_of(self.classes, 100)
             raise InputError(f"the model has no class {some_of(unknown)}; it has {known}")
-        return Selection(np.float32(threshold), np.isin(np.arange(len(self.classes)), labels))
+        wanted = np.isin(np.arange(len(self.classes)), labels)
+        return Selection(np.float32(threshold), wanted, np.bool(agnostic))
 
 
 def load(
@@ -132,13 +123,16 @@ def load(
     return Detector(read_model(locate(model), backbone), precision)
 
 
-def _on_devices(model: FasterRCNN, count: int) -> tuple[DataParallel, Any]:
+def _on_devices(model: FasterRCNN, params: Params, count: int) -> Callable[..., Details]:
+    """Gives `run(selection, (images, sizes))`, with the weights copied to `count` devices."""
+
     def look(state: tuple[Params, Selection], share: tuple) -> Details:
         params, selection = state
         return details_of(find(model, params, run_first_stage(model, params, *share), selection))
 
     parallel = DataParallel(jax.local_devices(), count)
-    return parallel, parallel.map(look)
+    mapped, placed = parallel.map(look), parallel.replicate(params)
+    return lambda selection, batch: mapped((placed, selection), parallel.split(batch))
 
 
 def _many(photos: Photos) -> Photos:
