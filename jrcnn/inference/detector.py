@@ -7,21 +7,24 @@ from typing import Any, TypeVar, get_args
 
 import jax
 import numpy as np
+from jax import Array
 from PIL import Image
 
 from jrcnn.backbone import Backbone
 from jrcnn.cache import cache_compilations
 from jrcnn.config import TILE_OVERLAP, InferencePrecision
 from jrcnn.data.photos import PhotoLike, load_photo
-from jrcnn.data.records import DetailedPrediction, labeller
+from jrcnn.data.records import labeller
 from jrcnn.errors import InputError, some_of
 from jrcnn.inference.batching import in_batches
 from jrcnn.inference.model_file import TrainedModel, read_model
 from jrcnn.inference.precision import activation_precision, derive_params
 from jrcnn.inference.published import locate
 from jrcnn.inference.tiles import Tiling, merged
+from jrcnn.inference.trace_cache import cached_jit
 from jrcnn.model.detections import Details, Selection, details_of, detect, find
 from jrcnn.model.faster_rcnn import FasterRCNN, Params, run_first_stage
+from jrcnn.padded import Detections, Proposals
 from jrcnn.parallel import DataParallel
 
 Photos = TypeVar("Photos", bound=Iterable[PhotoLike])
@@ -126,13 +129,25 @@ def load(
 def _on_devices(model: FasterRCNN, params: Params, count: int) -> Callable[..., Details]:
     """Gives `run(selection, (images, sizes))`, with the weights copied to `count` devices."""
 
-    def look(state: tuple[Params, Selection], share: tuple) -> Details:
+    def look(state: tuple[Params, Selection], share: tuple) -> list[Array]:
         params, selection = state
-        return details_of(find(model, params, run_first_stage(model, params, *share), selection))
+        first = run_first_stage(model, params, *share)
+        return jax.tree.leaves(details_of(find(model, params, first, selection)))
 
-    parallel = DataParallel(jax.local_devices(), count)
-    mapped, placed = parallel.map(look), parallel.replicate(params)
-    return lambda selection, batch: mapped((placed, selection), parallel.split(batch))
+    if count > 1:
+        parallel = DataParallel(jax.local_devices())
+        mapped, params, split = parallel.map(look), parallel.replicate(params), parallel.split
+    else:
+        is_own = isinstance(model.config.backbone, Backbone)  # code that the cache cannot see
+        plain = is_own or jax.config.jax_disable_jit or jax.config.jax_default_device
+        name = repr((model.config, model.num_classes, model.precision))
+        mapped, split = jax.jit(look) if plain else cached_jit(look, name), lambda batch: batch
+
+    def run(selection: Selection, batch: tuple) -> Details:
+        leaves = mapped((params, selection), split(batch))
+        return Details(Detections(*leaves[:4]), leaves[4], leaves[5], Proposals(*leaves[6:]))
+
+    return run
 
 
 def _many(photos: Photos) -> Photos:
