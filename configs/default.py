@@ -1,6 +1,6 @@
 """What `jrcnn train --data=FOLDER` runs: ResNet-18-FPN, with anchors and schedule fitted to it.
 
-Result: RESULT_DEFAULT mAP on BCCD test.
+Result: 0.896 mAP on BCCD test.
 """
 
 from jrcnn import Config, LossConfig, ModelConfig, StageConfig, TrainConfig

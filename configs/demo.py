@@ -2,7 +2,7 @@
 
     jrcnn train --config=demo
 
-Result: 0.999 mAP.
+Result: 0.970 mAP.
 """
 
 from jrcnn import Config, DataConfig, LossConfig, ModelConfig, StageConfig, TrainConfig
