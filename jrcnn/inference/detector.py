@@ -134,17 +134,17 @@ def _on_devices(model: FasterRCNN, params: Params, count: int) -> Callable[..., 
         first = run_first_stage(model, params, *share)
         return jax.tree.leaves(details_of(find(model, params, first, selection)))
 
-    if count > 1:
-        parallel = DataParallel(jax.local_devices())
-        mapped, params, split = parallel.map(look), parallel.replicate(params), parallel.split
+    parallel = DataParallel(jax.local_devices()) if count > 1 else None
+    is_own = isinstance(model.config.backbone, Backbone)  # code that the cache cannot see
+    if parallel:
+        mapped, params = parallel.map(look), parallel.replicate(params)
+    elif is_own or jax.config.jax_disable_jit or jax.config.jax_default_device:
+        mapped = jax.jit(look)
     else:
-        is_own = isinstance(model.config.backbone, Backbone)  # code that the cache cannot see
-        plain = is_own or jax.config.jax_disable_jit or jax.config.jax_default_device
-        name = repr((model.config, model.num_classes, model.precision))
-        mapped, split = jax.jit(look) if plain else cached_jit(look, name), lambda batch: batch
+        mapped = cached_jit(look, repr((model.config, model.num_classes, model.precision)))
 
     def run(selection: Selection, batch: tuple) -> Details:
-        leaves = mapped((params, selection), split(batch))
+        leaves = mapped((params, selection), parallel.split(batch) if parallel else batch)
         return Details(Detections(*leaves[:4]), leaves[4], leaves[5], Proposals(*leaves[6:]))
 
     return run
