@@ -1,5 +1,6 @@
 import tarfile
 from collections import Counter
+from threading import Event
 
 import numpy as np
 import pytest
@@ -93,7 +94,15 @@ def test_order_and_flips_change_with_the_seed_and_the_epoch():
 
 
 def test_prefetch_keeps_order_and_stays_a_bounded_way_ahead():
-    items = iter(range(1000))
-    loaded = prefetch(lambda i: -i, items)
+    far_enough = Event()
+
+    def numbers():
+        for i in range(1000):
+            if i == THREADS:
+                far_enough.set()
+            yield i
+
+    items = numbers()
+    loaded = prefetch(lambda i: far_enough.wait(60) and -i, items)
     assert [next(loaded) for _ in range(3)] == [0, -1, -2]
     assert next(items) == 3 + THREADS
