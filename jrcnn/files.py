@@ -40,3 +40,9 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         shutil.rmtree(folder)
+
+
+def is_signed(path: Path, signature: bytes) -> bool:
+    """Whether the file's head holds the mark of a writer of ours, which may then replace it."""
+    with path.open("rb") as file:
+        return signature in file.read(256)

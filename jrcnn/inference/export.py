@@ -28,7 +28,7 @@ def export(trained: TrainedModel, canvas: Shape | None, batch_size: int) -> jax.
     height, width = canvas or (max(crops[0]),) * 2
 
     def infer(images: Array, sizes: Array) -> dict[str, Array]:
-        # Or XLA would spend minutes on folding the weights' transforms into constants.
+        # Keeps XLA from folding the weights' transforms into constants while it compiles.
         params, sizes = lax.optimization_barrier((trained.params, sizes))
 
         def on(crop: Shape) -> Callable:

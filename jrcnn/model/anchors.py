@@ -1,7 +1,6 @@
 """Where one image's anchors are. The RPN's order is level, row, column, ratio, size."""
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jrcnn import ops
@@ -9,7 +8,7 @@ from jrcnn.backbone import Backbone
 from jrcnn.config import ModelConfig
 from jrcnn.errors import InputError
 from jrcnn.networks.backbones import backbone_of
-from jrcnn.ops.gather import level_table, take_rows
+from jrcnn.ops.gather import cell_bounds, level_table, take_rows
 from jrcnn.padded import Boxes, FirstStage
 
 PAPER_ANCHOR_SIZES = (128, 256, 512)
@@ -28,6 +27,10 @@ def level_sizes(config: ModelConfig) -> list[tuple[float, ...]]:
             f"levels; give each as many, as in {usual}, or None to fit them"
         )
     return [sizes[start : start + each] for start in range(0, len(sizes), each)]
+
+
+def all_sizes(config: ModelConfig) -> tuple[float, ...]:
+    return sum(level_sizes(config), ())
 
 
 def image_anchors(config: ModelConfig, first: FirstStage) -> Boxes:
@@ -49,15 +52,11 @@ def image_anchors(config: ModelConfig, first: FirstStage) -> Boxes:
     return Boxes(jnp.concatenate(boxes), jnp.concatenate(valid))
 
 
-def cell_bounds(first: FirstStage) -> np.ndarray:
-    """The number of each level's first cell, and then how many there are in all."""
-    return np.cumsum([0, *(x.shape[0] * x.shape[1] for x in first.features)])
-
-
 def anchor_patches(backbone: Backbone, first: FirstStage, cell: Array) -> tuple[Array, Array]:
     """The `[S, n, n, C]` features that the RPN reads for `[S]` cells, and which are the image's."""
     cell = cell[:, None, None]
-    level = sum((cell >= start for start in cell_bounds(first)[1:-1]), jnp.zeros_like(cell))
+    starts = cell_bounds(first.features)[1:-1]
+    level = sum((cell >= start for start in starts), jnp.zeros_like(cell))
     table, start, width = level_table(first.features, level)
     limits = jnp.stack([backbone.cells(first.size, stride) for stride in backbone.strides])[level]
     steps = jnp.indices((1, *[2 * backbone.rpn_depth + 1] * 2))[1:] - backbone.rpn_depth

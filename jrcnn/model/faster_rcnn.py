@@ -11,7 +11,7 @@ from jrcnn import ops
 from jrcnn.backbone import Backbone
 from jrcnn.config import ModelConfig, Precision
 from jrcnn.errors import InputError
-from jrcnn.model.anchors import anchor_patches, level_sizes
+from jrcnn.model.anchors import all_sizes, anchor_patches, level_sizes
 from jrcnn.networks.backbones import backbone_of
 from jrcnn.networks.dense import dropout
 from jrcnn.networks.heads import BoxPredictor, MLPHead, RPNHead
@@ -35,7 +35,7 @@ class FasterRCNN(nn.Module):
 
     @property
     def anchor_sizes(self) -> tuple[float, ...]:
-        return sum(level_sizes(self.config), ())
+        return all_sizes(self.config)
 
     def setup(self) -> None:
         anchors_per_cell = len(level_sizes(self.config)[0]) * len(self.config.anchor_ratios)

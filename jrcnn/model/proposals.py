@@ -8,7 +8,8 @@ from jax import Array, lax
 
 from jrcnn import ops
 from jrcnn.config import ModelConfig
-from jrcnn.model.anchors import cell_bounds, image_anchors
+from jrcnn.model.anchors import image_anchors
+from jrcnn.ops.gather import cell_bounds
 from jrcnn.padded import FirstStage, Proposals
 
 
@@ -31,7 +32,7 @@ def best_candidates(config: ModelConfig, first: FirstStage, count: int) -> tuple
     # In torchvision a box that is too small still takes up a place.
     competes = moved.valid if config.geometry == "torchvision" else usable.valid
     scores = jnp.where(competes, moved.objectness, -jnp.inf)
-    cells = cell_bounds(first)
+    cells = cell_bounds(first.features)
     best = [
         start + lax.top_k(scores[start:end], min(count, end - start))[1]
         for start, end in pairwise((cells * (len(scores) // cells[-1])).tolist())

@@ -13,7 +13,7 @@ from jrcnn.data import fitting
 from jrcnn.data.records import Record
 from jrcnn.inference.model_file import read_settings
 from jrcnn.inference.published import locate
-from jrcnn.model.anchors import level_sizes
+from jrcnn.model.anchors import all_sizes
 from jrcnn.model.detections import USUAL_MAX_DETECTIONS
 from jrcnn.networks.backbones import backbone_of
 
@@ -66,7 +66,7 @@ def choose(
 
 
 def anchor_advice(config: Config, boxes: np.ndarray) -> list[str]:
-    share = _coverage(boxes, config.model, sum(level_sizes(config.model), ()))
+    share = _coverage(boxes, config.model, all_sizes(config.model))
     advice = "raise data.short_side if the objects are tiny, or set model.anchor_ratios if thin"
     return [f"the anchors match only {share:.0%} of the boxes; {advice}"] if share < 0.5 else []
 

@@ -17,7 +17,7 @@ from jrcnn.data.resizing import Resize
 from jrcnn.data.sources import open_dataset
 from jrcnn.data.splits import without_year
 from jrcnn.errors import InputError
-from jrcnn.model.anchors import level_sizes
+from jrcnn.model.anchors import all_sizes
 from jrcnn.networks.backbones import backbone_of
 
 PERCENTILES = {"min": 0, "5%": 5, "median": 50, "95%": 95, "max": 100}
@@ -100,7 +100,7 @@ def _sizes_and_anchors(records: Sequence[Record], config: Config) -> dict[str, A
     if not len(boxes):
         return {"box_sizes": None, "anchors": None}
     model, strides = config.model, backbone_of(config.model.backbone).strides
-    sizes = sum(level_sizes(model), ()) if model.anchor_sizes else fit_anchor_sizes(boxes, strides)
+    sizes = all_sizes(model) if model.anchor_sizes else fit_anchor_sizes(boxes, strides)
     iou = best_anchor_iou(boxes, sizes, model.anchor_ratios, strides)
     own = np.concatenate([record.boxes[trainable(record)] for record in records])
     sides = np.percentile(np.sqrt((own[:, 2:] - own[:, :2]).prod(1)), list(PERCENTILES.values()))

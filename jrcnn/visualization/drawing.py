@@ -7,6 +7,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from jrcnn.data.records import Prediction
+from jrcnn.files import is_signed
 from jrcnn.visualization.fonts import font_for
 
 MIN_DRAWN_SCORE = 0.5
@@ -43,8 +44,7 @@ def save_drawing(picture: Image.Image, path: Path) -> None:
 
 def is_drawing(path: Path) -> bool:
     """Whether `save_drawing` wrote this file, so that replacing it loses no photo."""
-    with path.open("rb") as file:
-        return SIGNATURE in file.read(256)
+    return is_signed(path, SIGNATURE)
 
 
 def colour(label: int) -> str:

@@ -10,9 +10,10 @@ from PIL import Image
 
 from jrcnn.config import LossConfig
 from jrcnn.data.records import Prediction, Record
-from jrcnn.model.anchors import cell_bounds, level_sizes
+from jrcnn.model.anchors import level_sizes
 from jrcnn.model.faster_rcnn import FasterRCNN
 from jrcnn.model.trace import POOLED_DETECTIONS, Trace
+from jrcnn.ops.gather import cell_bounds
 from jrcnn.visualization.drawing import MIN_DRAWN_SCORE
 from jrcnn.visualization.fates import STAGES, fates
 from jrcnn.visualization.pages import write_page
@@ -77,7 +78,7 @@ def write_explanation(
 
 
 def _levels(model: FasterRCNN, traced: Trace) -> Iterator[Level]:
-    first, bounds = traced.first, cell_bounds(traced.first)
+    first, bounds = traced.first, cell_bounds(traced.first.features)
     strides, sizes = model.backbone.strides, level_sizes(model.config)
     for i, features in enumerate(map(np.asarray, first.features)):
         rows, columns = np.maximum(model.backbone.cells(first.size, strides[i]), 1).tolist()

@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from jrcnn.errors import InputError
-from jrcnn.files import replacing
+from jrcnn.files import is_signed, replacing
 from jrcnn.visualization.drawing import colour
 
 SIGNATURE = b'<meta name="generator" content="jrcnn">'
@@ -41,8 +41,7 @@ def may_replace(path: Path) -> bool:
     """Whether nothing but an older page stands at `path`."""
     if not path.is_file():
         return not path.exists()
-    with path.open("rb") as file:
-        return SIGNATURE in file.read(256)
+    return is_signed(path, SIGNATURE)
 
 
 def replaceable(path: Path) -> Path:

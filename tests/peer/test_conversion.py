@@ -1,6 +1,6 @@
 """torchvision's detectors, briefly trained here, beside their converted forms.
 
-PARITY_SIDE=800 runs them at torchvision's own size, which takes three times as long.
+PARITY_SIDE=800 runs them at torchvision's own size.
 """
 
 import hashlib
