@@ -77,6 +77,8 @@ class ModelConfig:
     """Detections score above this."""
     nms_iou: float = 0.3
     """Of two detections of one class that overlap more, the better one stays."""
+    vote_iou: float | None = None
+    """A detection's box is the mean, by score, of its class's boxes that overlap it this much."""
     max_detections: int | None = None
     """Per photo. None is 100, or twice the most boxes on a training photo if that is more."""
 
@@ -88,6 +90,7 @@ class ModelConfig:
         check_range(self, "model.", "min_proposal_size", low=0)
         check_range(self, "model.", "proposal_candidates proposals max_detections", low=1)
         check_range(self, "model.", "proposal_nms_iou score_threshold nms_iou", low=0, high=1)
+        check_range(self, "model.", "vote_iou", low=0.01, high=0.99)
 
 
 @dataclass(frozen=True)
@@ -150,11 +153,15 @@ class TrainConfig:
     """The backbone's first weights: imagenet (from the hub), a .safetensors file, or none."""
     init: str | None = None
     """A trained model to fine-tune, instead of the pretrained backbone."""
+    frozen: str = ""
+    """More layers to keep fixed, by how their paths begin, as in trunk/conv3,roi_head/fc6."""
     optimizer: Literal["sgd", "adamw"] = "sgd"
     learning_rate: float = 1e-3
     """Per photo: the rate is this times batch_size..."""
     max_learning_rate: float = 1e-2
     """...or this, if it is less."""
+    backbone_rate: float = 1.0
+    """The backbone's trunk and RoI head learn at this times the rate."""
     warmup_steps: int = 100
     """The rate rises linearly over this many steps, or over a fifth of a shorter run."""
     decay: Literal["step", "cosine"] = "step"
@@ -177,9 +184,15 @@ class TrainConfig:
         check_range(self, "train.", "images steps batch_size accumulate", low=1)
         check_range(self, "train.", "log_every eval_every checkpoint_every", low=1)
         check_range(self, "train.", "seed", low=0, high=2**31 - 1)
-        check_range(self, "train.", "learning_rate max_learning_rate", low=0)
+        check_range(self, "train.", "learning_rate max_learning_rate backbone_rate", low=0)
         check_range(self, "train.", "warmup_steps weight_decay", low=0)
         check_range(self, "train.", "decay_at decay_again_at momentum", low=0, high=1)
+        if not isinstance(self.frozen, str):
+            raise InputError(f"train.frozen must be one string with commas, not {self.frozen!r}")
+
+    @property
+    def frozen_starts(self) -> tuple[str, ...]:
+        return tuple(self.frozen.replace(",", " ").split())
 
 
 @dataclass(frozen=True)

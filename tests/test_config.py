@@ -52,6 +52,8 @@ def test_flags_override_a_config_file(parsed, tmp_path):
         (lambda: jrcnn.TrainConfig(batch_size=1.5), "train.batch_size"),
         (lambda: jrcnn.TrainConfig(learning_rate=float("nan")), "train.learning_rate"),
         (lambda: jrcnn.TrainConfig(precision="half"), "train.precision"),
+        (lambda: jrcnn.TrainConfig(frozen=("trunk",)), "train.frozen"),
+        (lambda: jrcnn.ModelConfig(vote_iou=1), "model.vote_iou"),
         (lambda: jrcnn.ModelConfig(backbone="resnet"), "model.backbone"),
         (lambda: jrcnn.ModelConfig(anchor_sizes=()), "model.anchor_sizes"),
         (lambda: jrcnn.DataConfig(short_side=600, long_side=500), "data.long_side"),

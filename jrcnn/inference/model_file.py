@@ -19,7 +19,7 @@ from jrcnn.model.faster_rcnn import FasterRCNN, Params
 from jrcnn.model.parameters import flatten, param_shapes, unflatten
 
 FILE_NAME = "model.safetensors"
-FORMAT_VERSION = 2  # format 1 lacks some settings, whose defaults are what it did
+FORMAT_VERSION = 3  # earlier formats lack some settings, whose defaults are what they did
 METADATA_KEY = "jrcnn"
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jrcnn import ops
@@ -15,6 +15,8 @@ from jrcnn.model.proposals import large_enough, propose
 from jrcnn.padded import Detections, FirstStage, Proposals, SecondStage, per_image
 
 USUAL_MAX_DETECTIONS = 100
+VOTES_AT_ONCE = 128  # or memory would grow as detections times proposals
+TINY = jnp.finfo(jnp.float32).tiny
 
 
 class Selection(NamedTuple):
@@ -82,16 +84,32 @@ def select_detections(
     rois, labels = jnp.indices(scores.shape).reshape(2, -1)
     wanted = (scores > selection.score_threshold) & jnp.reshape(selection.classes, (1, -1))
     valid = (proposals.valid[:, None] & wanted & large_enough(boxes, 0)).ravel()
-    boxes, scores = boxes.reshape(-1, 4), scores.ravel()
-    rivals = jnp.where(selection.class_agnostic, 0, labels)
-    kept = ops.nms(boxes, scores, config.nms_iou, detection_limit(config), valid, labels=rivals)
+    rivals, limit = jnp.where(selection.class_agnostic, 0, labels), detection_limit(config)
+    kept = ops.nms(
+        boxes.reshape(-1, 4), scores.ravel(), config.nms_iou, limit, valid, labels=rivals
+    )
+    rois, labels = rois[kept.indices], labels[kept.indices]
+    found = boxes[rois, labels]
+    if config.vote_iou:
+        # Boxes under the threshold vote too, so that changing it moves no box.
+        votes = jnp.where(proposals.valid[:, None], scores, 0)
+        vote = partial(_voted_box, config.vote_iou, boxes, votes)
+        found = ops.clip_boxes(lax.map(vote, (found, labels), batch_size=VOTES_AT_ONCE), size)
     detections = Detections(
-        boxes=jnp.where(kept.valid[:, None], boxes[kept.indices], 0),
-        scores=jnp.where(kept.valid, scores[kept.indices], 0),
-        labels=jnp.where(kept.valid, labels[kept.indices], 0),
+        boxes=jnp.where(kept.valid[:, None], found, 0),
+        scores=jnp.where(kept.valid, scores[rois, labels], 0),
+        labels=jnp.where(kept.valid, labels, 0),
         valid=kept.valid,
     )
-    return detections, rois[kept.indices]
+    return detections, rois
+
+
+def _voted_box(iou: float, boxes: Array, votes: Array, detection: tuple[Array, Array]) -> Array:
+    """Box voting (Gidaris and Komodakis, 2015), among `[R, C, 4]` boxes with `[R, C]` votes."""
+    box, label = detection
+    own = boxes[:, label]
+    weights = jnp.where(ops.box_iou(own, box[None]) >= iou, votes[:, label, None], 0)
+    return (weights * own).sum(0, where=weights > 0) / jnp.maximum(weights.sum(), TINY)
 
 
 def class_boxes(

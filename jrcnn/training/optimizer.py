@@ -28,6 +28,18 @@ def make_schedule(config: TrainConfig, *, steps: int, batch_size: int) -> optax.
 
 
 def make_optimizer(config: TrainConfig, schedule: optax.Schedule) -> optax.GradientTransformation:
+    optimizer = _at_one_rate(config, schedule)
+    if config.backbone_rate == 1:
+        return optimizer
+    scale = optax.scale(config.backbone_rate)
+    return optax.chain(optimizer, optax.masked(scale, _in_backbone))
+
+
+def _in_backbone(params: Any) -> dict[str, bool]:
+    return {part: part in ("trunk", "roi_head") for part in params}
+
+
+def _at_one_rate(config: TrainConfig, schedule: optax.Schedule) -> optax.GradientTransformation:
     if config.optimizer == "adamw":
         return optax.adamw(schedule, b1=config.momentum, weight_decay=config.weight_decay)
     return optax.chain(

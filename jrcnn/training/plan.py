@@ -22,6 +22,7 @@ from jrcnn.errors import InputError, some_of
 from jrcnn.evaluation.scores import has_boxes_to_find
 from jrcnn.inference.published import PUBLISHED
 from jrcnn.model.faster_rcnn import FasterRCNN
+from jrcnn.model.parameters import param_shapes, split_params, unflatten
 from jrcnn.training.choices import Choices, anchor_advice, apply, choose
 
 MAX_PHOTOS_BETWEEN_VALIDATIONS = 10_000
@@ -117,6 +118,7 @@ def make_plan(config: Config, num_devices: int, earlier: Choices | None = None) 
     if unseen := class_names(val, known=classes)[len(classes) :]:
         notes.append(f"only in validation, where they will score 0: {some_of(unseen)}")
     model = FasterRCNN(config.model, len(classes), config.train.precision)
+    _check_frozen(config.train, model)
     resize = Resize.from_config(data, model.backbone.size_divisor)
     return Plan(
         config=config,
@@ -141,6 +143,17 @@ def _check_batch(train: TrainConfig, num_devices: int) -> None:
             f"train.batch_size is {train.batch_size}; make it a multiple of the {num_devices} "
             f"devices{parts}"
         )
+
+
+def _check_frozen(train: TrainConfig, model: FasterRCNN) -> None:
+    for start in train.frozen_starts:
+        shapes = param_shapes(model)
+        if not split_params(unflatten(shapes), (start,))[1]:
+            layers = dict.fromkeys(path.rpartition("/")[0] for path in shapes)
+            raise InputError(
+                f"train.frozen: no path in {model.backbone.name} begins with {start}; "
+                f"its layers are {some_of(list(layers), limit=20)}"
+            )
 
 
 def _resolved(path: str) -> str:

@@ -35,7 +35,8 @@ def initial_state(
 ) -> TrainState:
     # Random layers are not worth freezing.
     from_scratch = config.pretrained.lower() == "none" and config.init is None
-    trainable, frozen = split_params(params, () if from_scratch else model.backbone.frozen)
+    starts = () if from_scratch else model.backbone.frozen + config.frozen_starts
+    trainable, frozen = split_params(params, starts)
     return TrainState(jnp.int32(0), trainable, frozen, jax.jit(optimizer.init)(trainable))
 
 

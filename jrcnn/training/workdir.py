@@ -13,7 +13,7 @@ from jrcnn.errors import InputError, some_of
 from jrcnn.files import replacing
 
 RUN_FILE = "run.json"
-FORMAT_VERSION = 2  # of run.json and of the checkpoints beside it
+FORMAT_VERSION = 3  # of run.json and of the checkpoints beside it
 BEST_FILE = "best.safetensors"
 METRICS_FILE, REPORT_FILE = "metrics.jsonl", "report.html"
 OUTPUTS = ("checkpoints", METRICS_FILE, "model.safetensors", BEST_FILE, "examples")

@@ -7,7 +7,7 @@ import jrcnn
 from jrcnn.inference.model_file import read_model
 from tests.helpers import assert_trees_close
 
-# What format 1 holds, to the letter. Every later release must open it.
+# What released formats hold, to the letter. Every later release must open them.
 FORMAT_1 = {
     "format_version": 1,
     "classes": ["cat", "犬", "<b>"],
@@ -25,6 +25,11 @@ FORMAT_1 = {
         "max_detections": 20,
     },
     "resize": {"short_side": 48, "long_side": 80, "mode": "bilinear_antialias"},
+}
+FORMAT_2 = FORMAT_1 | {
+    "format_version": 2,
+    "model": FORMAT_1["model"] | {"geometry": "jrcnn", "score_with_objectness": False},
+    "resize": FORMAT_1["resize"] | {"canvas_multiple": 16},
 }
 FORMAT_1_KERNELS = {
     "trunk/conv1_1": (3, 3, 3, 16),
@@ -50,7 +55,8 @@ def rewrite(model_file, path, header):
 
 
 def test_a_model_comes_back_whole(trained, model_file, tmp_path):
-    for path in (model_file, model_file.parent, rewrite(model_file, tmp_path / "v1", FORMAT_1)):
+    old = [rewrite(model_file, tmp_path / str(i), x) for i, x in enumerate([FORMAT_1, FORMAT_2])]
+    for path in (model_file, model_file.parent, *old):
         found = read_model(path)
         assert found[:3] == trained[:3]
         assert_trees_close(found.params, trained.params, 0)

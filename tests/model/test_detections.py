@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jrcnn
-from jrcnn.model.detections import Selection, detect, select_detections
+from jrcnn.evaluation.overlap import ious
+from jrcnn.model.detections import VOTES_AT_ONCE, Selection, class_boxes, detect, select_detections
 from jrcnn.padded import Proposals, SecondStage
 from tests.helpers import random_batch, tiny_model, tiny_params
 
@@ -73,3 +74,33 @@ def test_scoring_with_objectness_comes_before_the_threshold_and_nms():
     found, rois = select(score_with_objectness=True)
     assert rois == [1, 1]
     assert_allclose(found.scores, [0.9 * 0.5, 0.9 * 0.4, 0, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("threshold", [0.05, 0.55])
+def test_boxes_of_a_class_vote_by_score_whatever_the_threshold(threshold):
+    found, _ = select(Selection(threshold), vote_iou=0.7)
+    plain, _ = select(Selection(threshold))
+    moved = np.zeros((4, 4))
+    moved[0, ::2] = 0.5 / (0.6 + 0.5)  # the other class's two boxes overlap by only 2/3
+    assert_allclose(found.boxes, plain.boxes + moved, atol=1e-5)
+    assert_array_equal(found.scores, plain.scores)
+
+
+def test_voting_matches_a_plain_loop():
+    random, size = np.random.default_rng(0), np.array([60, 80])
+    corners = random.uniform(0, 40, (150, 2))
+    boxes = np.float32(np.hstack([corners, corners + random.uniform(10, 50, (150, 2))]))
+    proposals = Proposals(boxes, np.zeros(150), random.random(150) < 0.9)
+    second = SecondStage(random.normal(size=(150, 4)), random.normal(size=(150, 4, 4)), None)
+    config = jrcnn.ModelConfig(vote_iou=0.5, nms_iou=0.6, max_detections=300)
+    found, rois = jax.jit(partial(select_detections, config))(
+        Selection(0.05), proposals, second, size
+    )
+    boxes, scores = map(np.asarray, class_boxes(config, proposals, second, size))
+    assert VOTES_AT_ONCE < found.valid.sum() < 300
+    for box, label, roi, valid in zip(
+        *jax.device_get((found.boxes, found.labels, rois, found.valid)), strict=True
+    ):
+        near = proposals.valid & (ious(boxes[roi, label][None], boxes[:, label])[0] >= 0.5)
+        mean = np.average(boxes[near, label], 0, scores[near, label]) if valid else 0
+        assert_allclose(box, mean, atol=1e-3)

@@ -97,3 +97,8 @@ def test_a_run_from_before_a_setting_existed_had_its_default(config):
     assert differences(before | {"format_version": 1}, now | {"format_version": 2}) == []
     cosine = make_plan(with_train(config, decay="cosine"), 1).identity()
     assert differences(before, cosine) == ["train.decay was step, now cosine"]
+
+
+def test_a_frozen_layer_that_does_not_exist_is_named(config):
+    with pytest.raises(jrcnn.InputError, match=r"train\.frozen: .* with fc6; .* roi_head/fc6"):
+        make_plan(with_train(config, frozen="trunk/conv1,fc6"), 1)

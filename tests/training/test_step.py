@@ -4,11 +4,12 @@ from functools import partial
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 import jrcnn
 from jrcnn.model.detections import detect
-from jrcnn.model.parameters import param_shapes, unflatten
+from jrcnn.model.parameters import flatten, param_shapes, unflatten
 from jrcnn.parallel import DataParallel
 from jrcnn.training.optimizer import make_optimizer, make_schedule
 from jrcnn.training.step import initial_state, train_step
@@ -115,3 +116,23 @@ def test_the_state_has_the_paths_that_released_checkpoints_hold(name, moments, c
     expected = {".step", ".trainable['w']", *(f".optimizer{path}" for path in counts)}
     expected |= {f".optimizer{path}['w']" for path in moments}
     assert {jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(state)} == expected
+
+
+@pytest.mark.parametrize("name", ["sgd", "adamw"])
+def test_the_backbone_learns_at_its_own_rate(name):
+    params = {part: {"w": np.float32(2)} for part in ("trunk", "roi_head", "rpn", "predictor")}
+
+    def updates(**settings):
+        optimizer = make_optimizer(jrcnn.TrainConfig(optimizer=name, **settings), lambda _: 0.1)
+        found, _ = optimizer.update(params, optimizer.init(params), params)
+        return np.array([found[part]["w"] for part in params])
+
+    assert updates(backbone_rate=0.25) / updates() == pytest.approx([0.25, 0.25, 1, 1])
+
+
+def test_layers_are_frozen_by_how_their_paths_begin_unless_they_are_random():
+    model, config = tiny_model(), jrcnn.TrainConfig(frozen="trunk/conv3, */fc6")
+    state_of = partial(initial_state, model, optimizer=optax.identity(), params=tiny_params(model))
+    layers = {path.rpartition("/")[0] for path in flatten(state_of(config).frozen)}
+    assert layers == {"trunk/conv3_1", "trunk/conv3_2", "roi_head/fc6"}
+    assert not state_of(replace(config, pretrained="none")).frozen
