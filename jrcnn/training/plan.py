@@ -48,10 +48,10 @@ class Plan:
     @property
     def eval_every(self) -> int:
         """Four times a run, unless that would take more than a tenth of its time."""
-        val_photos = len(self.val_data.records) if self.val_data else 0
-        photos = max(self.steps * self.batch_size / 4, 5 * val_photos)
-        photos = min(photos, MAX_PHOTOS_BETWEEN_VALIDATIONS)
-        return self.config.train.eval_every or math.ceil(photos / self.batch_size)
+        photos = self.steps * self.batch_size
+        affordable = photos // (5 * len(self.val_data.records)) if self.val_data else 1
+        count = max(min(affordable, 4), math.ceil(photos / MAX_PHOTOS_BETWEEN_VALIDATIONS))
+        return self.config.train.eval_every or math.ceil(self.steps / count)
 
     def identity(self) -> dict[str, Any]:
         """What `run.json` holds."""

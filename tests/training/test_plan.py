@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -102,3 +103,18 @@ def test_a_run_from_before_a_setting_existed_had_its_default(config):
 def test_a_frozen_layer_that_does_not_exist_is_named(config):
     with pytest.raises(jrcnn.InputError, match=r"train\.frozen: .* with fc6; .* roi_head/fc6"):
         make_plan(with_train(config, frozen="trunk/conv1,fc6"), 1)
+
+
+@pytest.mark.parametrize(
+    ("steps", "val_photos", "every"),
+    [
+        (5002, 1000, 5002),
+        (820, 87, 820),
+        (820, 40, 205),
+        (70_000, 4952, 10_000),
+        (10_002, 4952, 5001),
+    ],
+)
+def test_no_validation_comes_just_before_the_last(config, steps, val_photos, every):
+    plan = make_plan(open_config(config, steps=steps), 1)
+    assert replace(plan, val_data=SimpleNamespace(records=range(val_photos))).eval_every == every
