@@ -18,7 +18,7 @@ REASONS = (
     "Boxes on it were suppressed by better-scored neighbours, or fell past the last proposal.",
     "A proposal covers it, but the head moved the box off it.",
     "A box covers it, but the head scored its class under the threshold.",
-    "A box covers it and scores enough, but a neighbour suppressed it, or the output was full.",
+    "A box covers it and scores enough, but others suppressed or moved it, or filled the output.",
 )
 
 

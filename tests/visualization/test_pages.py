@@ -107,7 +107,7 @@ def test_the_stage_that_lost_an_object_is_named(stage):
 
 
 def test_explain_counts_what_predict_finds(tmp_path, capsys):
-    model = tiny_model()
+    model = tiny_model(vote_iou=0.5)
     trained = TrainedModel(model.config, Resize(48, 80), ("cat", "犬", ODD), tiny_params(model))
     write_model(tmp_path / "model", trained)
     objects = [("cat", (5, 5, 30, 30), 0), ("&lt;i&gt;", (31, 9, 55, 35), 0)]
@@ -120,6 +120,7 @@ def test_explain_counts_what_predict_finds(tmp_path, capsys):
     assert "54cells 108anchors 108best scored" in page.text  # 6x9 cells of two anchors
     assert f"{len(found.scores)}detections" in page.text and "random 64 anchors" in page.text
     assert "2 <i>" in page.text.replace("\xa0", " ") and "no class of this name" in page.text
+    assert "0.5 or more (box voting)" in page.text and "times the proposal's" not in page.text
 
     before = photo.read_bytes()
     status, _, error = run_cli(capsys, *command[:3], f"--output={photo}")
