@@ -154,7 +154,7 @@ class TrainConfig:
     init: str | None = None
     """A trained model to fine-tune, instead of the pretrained backbone."""
     frozen: str = ""
-    """More layers to keep fixed, by how their paths begin, as in trunk/conv3,roi_head/fc6."""
+    """More pretrained layers to keep fixed, by their paths' starts: trunk/conv3,roi_head/fc6."""
     optimizer: Literal["sgd", "adamw"] = "sgd"
     learning_rate: float = 1e-3
     """Per photo: the rate is this times batch_size..."""
