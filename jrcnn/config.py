@@ -19,6 +19,7 @@ Metric = Literal["voc07", "voc", "coco"]
 BackboneName = Literal["vgg16", "vgg_tiny", "resnet18_fpn", "resnet50_fpn", "resnet50_fpn_v2"]
 
 TILE_OVERLAP = 0.2
+SCORING = ("score_with_objectness", "nms_iou", "vote_iou")  # a trained model may change these
 OWN_BACKBONE = "own:"  # stands before the name of a user's backbone where settings are stored
 
 
@@ -125,6 +126,7 @@ class LossConfig:
     """The head's box loss is on deltas not divided by their stds: a mean over positives, x10."""
 
     def __post_init__(self) -> None:
+        check_choices(self, "train.loss.")
         check_range(self, "train.loss.", "allowed_border", low=0)
         check_range(self, "train.loss.", "proposal_candidates proposals", low=1)
         check_range(self, "train.loss.", "dropout", low=0, high=0.99)

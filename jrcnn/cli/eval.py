@@ -10,7 +10,6 @@ import numpy as np
 import tyro
 from tqdm import tqdm
 
-import jrcnn
 from jrcnn.cli.flags import ModelFlags, parse_flags
 from jrcnn.config import DataConfig, InferencePrecision, Metric
 from jrcnn.data.inspection import inspect, problems_of, summarize, usable
@@ -52,6 +51,8 @@ class Flags(ModelFlags):
     """Of the output. The default is coco for a .json file, and otherwise voc."""
     report: Path | None = None
     """An HTML page of curves and errors. The default, for a run's model, is eval.html beside it."""
+    score_threshold: float | None = None
+    """Detections score above this. The default is the model's, usually 0.05."""
     precision: InferencePrecision = "float32"
     json: bool = False
     """Print only JSON."""
@@ -63,6 +64,8 @@ def main(argv: Sequence[str]) -> None:
         raise InputError("give either a MODEL or --detections=PATH")
     if (flags.output and not flags.model) or (flags.format and not flags.output):
         raise InputError("writing results needs a MODEL and --output=PATH")
+    if flags.detections and (flags.scoring() or flags.score_threshold is not None):
+        raise InputError("result files are scored as they are; changing detections needs a MODEL")
     workdir = flags.model and run_of(flags.model)
     data, split = _data_and_split(flags, workdir)
     page = _report_path(flags.report, workdir, data)
@@ -131,10 +134,10 @@ def _run_model(
     if output := flags.output and _outside(data, flags.output.expanduser(), "--output"):
         format = flags.format or ("coco" if output.suffix.lower() == ".json" else "voc")
         check_output(output, format, records)
-    detector = jrcnn.load(model, flags.precision, backbone=flags.backbone())
+    detector = flags.load(model, flags.precision)
     # As arrays, so that an EXIF rotation which the annotation rules out is not applied after all.
     photos = (np.asarray(photo) for photo, _ in prefetch(RecordPhotos().load, records))
-    stream = detector.stream(photos, details=True)
+    stream = detector.stream(photos, score_threshold=flags.score_threshold, details=True)
     progress = tqdm(stream, "scoring", len(records), leave=False, unit="photo", disable=None)
     found, ranks = [], []
     for each, record in zip(progress, records, strict=True):

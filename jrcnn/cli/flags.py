@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import tyro
 
+import jrcnn
 from jrcnn.backbone import Backbone
-from jrcnn.config import load_config
+from jrcnn.config import SCORING, InferencePrecision, load_config
 from jrcnn.errors import InputError, UsageError
 
 if TYPE_CHECKING:
@@ -35,16 +36,29 @@ def parse_flags(kind: type[Flags], command: str, argv: Sequence[str], **options:
 class ModelFlags:
     config: str | None = None
     """For a model with a backbone of your own: the config file that holds it."""
+    score_with_objectness: bool | None = None
+    """Whether scores are multiplied by the proposal's objectness. The default is the model's."""
+    nms_iou: float | None = None
+    """Of two detections that overlap more, the better one stays. The default is the model's."""
+    vote_iou: float | None = None
+    """Boxes that overlap a detection this much vote on it; 0 is off. The default is the model's."""
+
+    def scoring(self) -> dict[str, Any]:
+        """The settings that replace the model's own."""
+        given = {name: x for name in SCORING if (x := getattr(self, name)) is not None}
+        return given | {"vote_iou": None} if self.vote_iou == 0 else given
 
     def backbone(self) -> Backbone | None:
         backbone = load_config(self.config).model.backbone if self.config else None
         return backbone if isinstance(backbone, Backbone) else None
 
     def read(self, model: Path) -> "TrainedModel":
-        from jrcnn.inference.model_file import read_model
-        from jrcnn.inference.published import locate
+        from jrcnn.inference.opening import open_model
 
-        return read_model(locate(model), self.backbone())
+        return open_model(model, self.backbone(), **self.scoring())
+
+    def load(self, model: Path, precision: InferencePrecision) -> "jrcnn.Detector":
+        return jrcnn.load(model, precision, backbone=self.backbone(), **self.scoring())
 
 
 def new_file(path: Path) -> Path:

@@ -12,7 +12,6 @@ import tyro
 from PIL import Image
 from tqdm import tqdm
 
-import jrcnn
 from jrcnn.cli.flags import ModelFlags, parse_flags
 from jrcnn.config import TILE_OVERLAP, InferencePrecision
 from jrcnn.data.photos import PhotoError, load_photo
@@ -63,7 +62,7 @@ def main(argv: Sequence[str]) -> None:
     # A first walk also finds, before any work is done, what would be overwritten.
     if not (total := sum(1 for _ in _jobs(flags))):
         raise InputError("give at least one photo or folder after the model")
-    detector = jrcnn.load(flags.model, flags.precision, backbone=flags.backbone())
+    detector = flags.load(flags.model, flags.precision)
     waiting: deque[Job] = deque()
     with tqdm(total=total, unit="photo", leave=False, delay=1, disable=None) as bar:
         photos = _readable(_jobs(flags), waiting, bar)

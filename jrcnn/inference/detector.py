@@ -17,9 +17,9 @@ from jrcnn.data.photos import PhotoLike, load_photo
 from jrcnn.data.records import labeller
 from jrcnn.errors import InputError, some_of
 from jrcnn.inference.batching import in_batches
-from jrcnn.inference.model_file import TrainedModel, read_model
+from jrcnn.inference.model_file import TrainedModel
+from jrcnn.inference.opening import open_model
 from jrcnn.inference.precision import activation_precision, derive_params
-from jrcnn.inference.published import locate
 from jrcnn.inference.tiles import Tiling, merged
 from jrcnn.inference.trace_cache import cached_jit
 from jrcnn.model.detections import Details, Selection, details_of, detect, find
@@ -117,13 +117,15 @@ def load(
     precision: InferencePrecision = "float32",
     *,
     backbone: Backbone | None = None,
+    **scoring: Any,
 ) -> Detector:
     """Opens a work directory, a model file, or `torchvision/fasterrcnn_resnet50_fpn` or `_v2`.
 
     A model file holds no code, so one with a `backbone` of your own needs it again.
+    `scoring` replaces the model's `score_with_objectness`, `nms_iou` or `vote_iou`.
     """
     cache_compilations()
-    return Detector(read_model(locate(model), backbone), precision)
+    return Detector(open_model(model, backbone, **scoring), precision)
 
 
 def _on_devices(model: FasterRCNN, params: Params, count: int) -> Callable[..., Details]:

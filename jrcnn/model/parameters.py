@@ -68,8 +68,13 @@ def wrong_shapes(model: FasterRCNN, weights: dict[str, Any]) -> list[str]:
 def split_params(params: Params, frozen: tuple[str, ...]) -> tuple[Params, Params]:
     """The trainable parameters, and those whose paths start with one of `frozen`."""
     flat = flatten(params)
-    fixed = {k: x for k, x in flat.items() if any(fnmatchcase(k, f"{start}*") for start in frozen)}
+    fixed = {k: x for k, x in flat.items() if any(begins_with(k, start) for start in frozen)}
     return unflatten({name: x for name, x in flat.items() if name not in fixed}), unflatten(fixed)
+
+
+def begins_with(path: str, start: str) -> bool:
+    """`*` in `start` stands for anything."""
+    return fnmatchcase(path, f"{start}*")
 
 
 def merge_params(trainable: Params, frozen: Params) -> Params:

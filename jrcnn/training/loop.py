@@ -16,8 +16,8 @@ from jrcnn.data.prefetch import prefetch
 from jrcnn.errors import InputError, some_of
 from jrcnn.files import NO_ROOM
 from jrcnn.inference.detector import Detector
-from jrcnn.inference.model_file import FILE_NAME, read_model
-from jrcnn.inference.published import locate
+from jrcnn.inference.model_file import FILE_NAME
+from jrcnn.inference.opening import open_model
 from jrcnn.messages import say
 from jrcnn.model.losses import Losses
 from jrcnn.model.parameters import init_params, param_shapes, unflatten
@@ -120,7 +120,7 @@ class _Run:
             say(f"resuming after step {step}")
             return outputs.checkpoints.restore(self._state_shapes())
         if self.config.init:
-            trained = read_model(locate(self.config.init), model.backbone)
+            trained = open_model(self.config.init, model.backbone)
             params = params_from(trained, model, self.plan.classes, key)
         else:
             params = init_params(model, key, self.config.pretrained)

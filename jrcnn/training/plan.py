@@ -22,7 +22,7 @@ from jrcnn.errors import InputError, some_of
 from jrcnn.evaluation.scores import has_boxes_to_find
 from jrcnn.inference.published import PUBLISHED
 from jrcnn.model.faster_rcnn import FasterRCNN
-from jrcnn.model.parameters import param_shapes, split_params, unflatten
+from jrcnn.model.parameters import begins_with, param_shapes
 from jrcnn.training.choices import Choices, anchor_advice, apply, choose
 
 MAX_PHOTOS_BETWEEN_VALIDATIONS = 10_000
@@ -148,7 +148,7 @@ def _check_batch(train: TrainConfig, num_devices: int) -> None:
 def _check_frozen(train: TrainConfig, model: FasterRCNN) -> None:
     for start in train.frozen_starts:
         shapes = param_shapes(model)
-        if not split_params(unflatten(shapes), (start,))[1]:
+        if not any(begins_with(path, start) for path in shapes):
             layers = dict.fromkeys(path.rpartition("/")[0] for path in shapes)
             raise InputError(
                 f"train.frozen: no path in {model.backbone.name} begins with {start}; "

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from itertools import count
 
 import jax
@@ -11,6 +12,7 @@ import jrcnn
 from jrcnn.data.prefetch import THREADS
 from jrcnn.evaluation.overlap import ious
 from jrcnn.inference.batching import BATCHES_AT_ONCE
+from jrcnn.inference.model_file import write_model
 from tests.helpers import run_cli, write_voc
 
 PIXELS = np.random.default_rng(0).integers(256, size=(96, 120, 3), dtype=np.uint8)
@@ -39,6 +41,26 @@ def test_predict_is_infer_in_the_photos_own_pixels(detector, photos):
         assert_allclose(found.boxes, 2 * padded.boxes[padded.valid])
         assert_array_equal(found.scores, padded.scores[padded.valid])
         assert found.names == tuple(("cat", "犬", "<b>")[label] for label in found.labels)
+
+
+def test_scoring_settings_replace_the_models_own(
+    detector, trained, model_file, photos, tmp_path, capsys
+):
+    scoring = {"score_with_objectness": True, "nms_iou": 0.6, "vote_iou": 0.4}
+    stored = tmp_path / "stored.safetensors"
+    write_model(stored, trained._replace(config=replace(trained.config, **scoring)))
+    [own], [expected] = detector.predict([PIXELS]), jrcnn.load(stored).predict([PIXELS])
+    assert 0 < expected.scores[0] < own.scores[0]
+    [found] = jrcnn.load(model_file, **scoring).predict([PIXELS])
+    assert_array_equal(found.boxes, expected.boxes)
+    on = "--score-with-objectness=True", "--nms-iou=0.6", "--vote-iou=0.4"
+    off = "--score-with-objectness=False", f"--nms-iou={trained.config.nms_iou}", "--vote-iou=0"
+    for model, flags, wanted in ((model_file, on, expected), (stored, off, own)):
+        row = json.loads(run_cli(capsys, "predict", model, photos / "a.PNG", "--json", *flags)[1])
+        assert (row["boxes"], row["scores"]) == (wanted.boxes.tolist(), wanted.scores.tolist())
+    for wrong in ({"anchor_ratios": (1,)}, {"vote_iou": 2}, {"score_with_objectness": "no"}):
+        with pytest.raises(jrcnn.InputError, match=next(iter(wrong))):
+            jrcnn.load(model_file, **wrong)
 
 
 def test_mixed_orientations_share_a_canvas(detector):

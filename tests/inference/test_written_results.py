@@ -55,6 +55,15 @@ def test_written_results_score_as_the_model_does(setting, evaluate, output):
         assert [result["category_id"] for result in results] == [IDS[n] for n in setting[2].names]
 
 
+def test_a_higher_score_threshold_writes_fewer_results(setting, evaluate):
+    home, _, found = setting
+    threshold = f"--score-threshold={found.scores[2:4].mean()}"
+    assert evaluate("m.safetensors", "--output=few.json", threshold)[0] == 0
+    assert len(json.loads((home / "few.json").read_text())) == 3
+    for flag in (threshold, "--vote-iou=0"):
+        assert "needs a MODEL" in evaluate("--detections=few.json", flag)[2]
+
+
 def test_yolo_results_read_back_as_labels(setting, evaluate):
     home, _, found = setting
     assert evaluate("m.safetensors", "--output=yolo", "--format=yolo")[0] == 0
