@@ -9,6 +9,7 @@ from typing import Any, get_args
 import tyro
 
 import jrcnn
+from jrcnn.allocator import keep_freed_memory
 from jrcnn.backbone import Backbone
 from jrcnn.cli.flags import parse_flags
 from jrcnn.config import BackboneName, Config, as_json, load_config
@@ -40,6 +41,7 @@ class Flags:
 
 
 def main(argv: Sequence[str]) -> None:
+    keep_freed_memory()
     # The config is read first, because it gives the other flags their defaults.
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config", nargs="?", const="")
