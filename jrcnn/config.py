@@ -126,7 +126,6 @@ class LossConfig:
     """The head's box loss is on deltas not divided by their stds: a mean over positives, x10."""
 
     def __post_init__(self) -> None:
-        check_choices(self, "train.loss.")
         check_range(self, "train.loss.", "allowed_border", low=0)
         check_range(self, "train.loss.", "proposal_candidates proposals", low=1)
         check_range(self, "train.loss.", "dropout", low=0, high=0.99)

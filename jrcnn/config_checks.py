@@ -28,11 +28,8 @@ def check_choices(config: Any, prefix: str) -> None:
     for name, hint in get_type_hints(type(config)).items():
         if get_origin(hint) is Literal:
             check_choice(prefix + name, getattr(config, name), hint)
-        elif hint is bool:  # or the string "False" would switch it on
-            check_choice(prefix + name, getattr(config, name), Literal[True, False])
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:
     if value not in get_args(choices):
-        allowed = " or ".join(map(str, get_args(choices)))
-        raise InputError(f"{name} must be {allowed}, not {value!r}")
+        raise InputError(f"{name} must be {' or '.join(get_args(choices))}, not {value!r}")

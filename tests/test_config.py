@@ -53,7 +53,6 @@ def test_flags_override_a_config_file(parsed, tmp_path):
         (lambda: jrcnn.TrainConfig(learning_rate=float("nan")), "train.learning_rate"),
         (lambda: jrcnn.TrainConfig(precision="half"), "train.precision"),
         (lambda: jrcnn.TrainConfig(frozen=("trunk",)), "train.frozen"),
-        (lambda: jrcnn.LossConfig(anchors_as_rois="False"), "loss.anchors_as_rois must be True"),
         (lambda: jrcnn.ModelConfig(vote_iou=1), "model.vote_iou"),
         (lambda: jrcnn.ModelConfig(backbone="resnet"), "model.backbone"),
         (lambda: jrcnn.ModelConfig(anchor_sizes=()), "model.anchor_sizes"),

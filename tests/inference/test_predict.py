@@ -63,6 +63,13 @@ def test_scoring_settings_replace_the_models_own(
             jrcnn.load(model_file, **wrong)
 
 
+def test_a_model_that_stored_none_for_a_switch_opens(detector, trained, tmp_path):
+    config = replace(trained.config, score_with_objectness=None)
+    write_model(tmp_path / "m.safetensors", trained._replace(config=config))
+    [found] = jrcnn.load(tmp_path / "m.safetensors").predict([PIXELS])
+    assert_array_equal(found.scores, detector.predict([PIXELS])[0].scores)
+
+
 def test_mixed_orientations_share_a_canvas(detector):
     images, sizes = detector.preprocess([PIXELS, PIXELS.swapaxes(0, 1)])
     assert (images.shape, sizes.tolist()) == ((2, 64, 64, 3), [[48, 60], [60, 48]])
