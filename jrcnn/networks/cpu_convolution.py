@@ -63,7 +63,9 @@ def _banded_forward(
 def _banded_backward(form: Form, residuals: tuple, dy: Array) -> tuple:
     x, kernel, bias, extents, y = residuals
     if form.pool:
-        [dy] = jax.vjp(partial(max_pool, extents=extents), y)[1](dy)
+        # A CPU would round to bfloat16 after each of this gradient's many small steps.
+        _, unpool = jax.vjp(partial(max_pool, extents=extents), y.astype(jnp.float32))
+        dy = unpool(dy.astype(jnp.float32))[0].astype(y.dtype)
     dy = jnp.where(y > 0, dy, 0) if form.relu else zero_outside(dy, extents)
     mirrored = winograd.transform_kernel(kernel[::-1, ::-1].swapaxes(2, 3))
     dx = winograd.convolve(dy, mirrored, lambda band, image, top: band)

@@ -65,7 +65,10 @@ def _sliced(x: Array, kernel: Array) -> Array:
 def _sliced_backward(inputs: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
     # Written out, since JAX's own rule gives the kernel's gradient transposed.
     x, kernel = inputs
-    return _whole(dy, kernel.T), jnp.dot(x.T, dy, preferred_element_type=kernel.dtype)
+    columns = lax.optimization_barrier(dy.T)  # so that XLA repacks this, not the kernel
+    slices = kernel.reshape(-1, ROWS_PER_SLICE, kernel.shape[1])
+    dx = lax.map(lambda rows: _whole(rows.astype(dy.dtype), columns), slices)
+    return lax.collapse(dx, 0, 2).T, jnp.dot(x.T, dy, preferred_element_type=kernel.dtype)
 
 
 _sliced.defvjp(lambda x, kernel: (_sliced(x, kernel), (x, kernel)), _sliced_backward)
