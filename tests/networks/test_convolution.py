@@ -85,6 +85,26 @@ def test_the_sliced_product_equals_the_plain_one():
     assert_trees_close(int8_product(matmul, x, *quantize_kernel(kernel)), x @ kernel, 3e-2)
 
 
+@pytest.mark.parametrize(
+    ("layer", "shapes"),
+    [
+        (matmul, [(5, 1024), (1024, 7)]),
+        (
+            partial(convolve, extents=np.array([[12, 11]]), form=Form(pool=True)),
+            [(1, 12, 12, 8), (3, 3, 8, 8), (8,)],
+        ),
+    ],
+    ids=["sliced", "pooled"],
+)
+def test_bfloat16_gradients_are_near_those_in_float32(layer, shapes):
+    x, *weights = normal(*shapes)
+    x = jnp.asarray(x, jnp.bfloat16)
+    gradients = jax.jit(jax.grad(lambda x, weights: (layer(x, *weights) ** 2).sum(), (0, 1)))
+    halved = gradients(x, weights)
+    assert halved[0].dtype == jnp.bfloat16
+    assert_trees_close(halved, gradients(x.astype(jnp.float32), weights), 1e-2)
+
+
 def test_dropout_keeps_the_mean_and_differs_by_image_and_layer():
     drop = partial(
         dropout, np.ones((2, 20000)), rate=0.25, keys=jax.random.split(jax.random.key(0))
