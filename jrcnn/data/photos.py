@@ -42,6 +42,17 @@ def load_photo(source: PhotoLike, size: tuple[int, int] | None = None) -> Image.
         return _to_rgb(image if turn is None else image.transpose(turn))
 
 
+def detached(source: PhotoLike) -> PhotoLike:
+    """A copy for another thread to read, while the caller refills, seeks or closes the original."""
+    if isinstance(source, str | PathLike):
+        return source
+    if isinstance(source, BytesIO):
+        return BytesIO(source.getvalue())
+    if isinstance(source, Image.Image):
+        return np.asarray(load_photo(source))
+    return np.asarray(source).copy()
+
+
 def load_record_photo(record: Record) -> Image.Image:
     return load_photo(_source(record), record.size)
 

@@ -13,7 +13,8 @@ from PIL import Image
 from jrcnn.backbone import Backbone
 from jrcnn.cache import cache_compilations
 from jrcnn.config import TILE_OVERLAP, InferencePrecision
-from jrcnn.data.photos import PhotoLike, load_photo
+from jrcnn.data.photos import PhotoLike, detached, load_photo
+from jrcnn.data.prefetch import prefetch
 from jrcnn.data.records import labeller
 from jrcnn.errors import InputError, some_of
 from jrcnn.inference.batching import in_batches
@@ -56,7 +57,8 @@ class Detector:
         """
         if not len(_many(photos)):
             raise InputError("there are no photos to preprocess")
-        return self.resize.stack([self.resize.apply(load_photo(photo)) for photo in photos])
+        resized = prefetch(lambda x: self.resize.apply(load_photo(x)), map(detached, photos))
+        return self.resize.stack(list(resized))
 
     def predict(self, photos: Iterable[PhotoLike], **options: Any) -> list[Any]:
         """A `Prediction` for each path, PIL image or uint8 RGB array. See `stream` for options."""

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from jrcnn import ops
-from jrcnn.data.photos import PhotoLike, load_photo
+from jrcnn.data.photos import PhotoLike, detached, load_photo
 from jrcnn.data.prefetch import prefetch
 from jrcnn.data.records import DetailedPrediction
 from jrcnn.data.resizing import Resize
@@ -44,6 +44,7 @@ class Tiling:
                 return View(resize.apply(photo), whole, is_whole=True)
             return View(resize.apply(photo.crop(window)), window, is_whole=False)
 
+        photos = map(detached, photos)
         if self.side is None:
             return prefetch(lambda source: view(load_photo(source)), photos)
         jobs = ((p, w) for p in prefetch(load_photo, photos) for w in self.windows(*p.size))

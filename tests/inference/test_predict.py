@@ -1,12 +1,13 @@
 import json
 from dataclasses import replace
+from io import BytesIO
 from itertools import count
 
 import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import jrcnn
 from jrcnn.data.prefetch import THREADS
@@ -148,6 +149,47 @@ def test_a_stream_reads_only_a_little_ahead(detector):
     counter = count()
     next(detector.stream(PIXELS for _ in counter))
     assert next(counter) <= 4 * BATCHES_AT_ONCE + 2 * (THREADS + 1)
+
+
+def frames_of_one_file(frames):
+    file = BytesIO()
+    first, *others = map(Image.fromarray, frames)
+    first.save(file, "TIFF", save_all=True, append_images=others)
+    return ImageSequence.Iterator(Image.open(file))
+
+
+def one_buffer_refilled(frames):
+    buffer = np.empty_like(frames[0])
+    for frame in frames:
+        buffer[:] = frame
+        yield buffer
+
+
+def files_closed_after_use(frames):
+    for frame in frames:
+        with BytesIO() as file:
+            Image.fromarray(frame).save(file, "PNG")
+            yield Image.open(file)
+            yield file
+
+
+@pytest.mark.parametrize("tile", [None, 200])
+@pytest.mark.parametrize(
+    ("source", "repeats"),
+    [(frames_of_one_file, 1), (one_buffer_refilled, 1), (files_closed_after_use, 2)],
+)
+def test_a_photo_may_change_once_the_next_is_asked_for(detector, source, repeats, tile):
+    frames = np.random.default_rng(0).integers(256, size=(6, *PIXELS.shape), dtype=np.uint8)
+    expected = detector.predict(frames.repeat(repeats, 0), tile=tile)
+    for found, wanted in zip(detector.predict(source(frames), tile=tile), expected, strict=True):
+        assert_array_equal(found.boxes, wanted.boxes)
+
+
+def test_one_unread_image_may_be_given_several_times(detector, tmp_path):
+    Image.fromarray(PIXELS).resize((1200, 960)).save(path := tmp_path / "large.jpg")
+    with Image.open(path) as image:
+        images, _ = detector.preprocess([image] * 4)
+    assert_array_equal(images, detector.preprocess([path])[0].repeat(4, 0))
 
 
 def test_options_and_details(detector):
