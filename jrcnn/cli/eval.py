@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import tyro
 from tqdm import tqdm
 
@@ -135,8 +134,7 @@ def _run_model(
         format = flags.format or ("coco" if output.suffix.lower() == ".json" else "voc")
         check_output(output, format, records)
     detector = flags.load(model, flags.precision)
-    # As arrays, so that an EXIF rotation which the annotation rules out is not applied after all.
-    photos = (np.asarray(photo) for photo, _ in prefetch(RecordPhotos().load, records))
+    photos = (photo for photo, _ in prefetch(RecordPhotos().load, records))
     stream = detector.stream(photos, score_threshold=flags.score_threshold, details=True)
     progress = tqdm(stream, "scoring", len(records), leave=False, unit="photo", disable=None)
     found, ranks = [], []

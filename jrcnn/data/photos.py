@@ -35,11 +35,18 @@ class PhotoError(InputError):
 
 
 def load_photo(source: PhotoLike, size: tuple[int, int] | None = None) -> Image.Image:
-    """Applies the EXIF rotation, unless the annotated `size` fits only the unrotated photo."""
+    """Applies the EXIF rotation, unless the annotated `size` fits only the unrotated photo.
+
+    The result has no rotation left in its tags, so loading it again changes nothing.
+    """
     with _opened(source) as image:
         image.load()
+        if _orientation(image, None) not in EXIF_TURNS:
+            return _to_rgb(image)
         turn = EXIF_TURNS.get(_orientation(image, size))
-        return _to_rgb(image if turn is None else image.transpose(turn))
+        photo = _to_rgb(image.copy() if turn is None else image.transpose(turn))
+        photo.info.clear()
+        return photo
 
 
 def detached(source: PhotoLike) -> PhotoLike:
@@ -49,7 +56,7 @@ def detached(source: PhotoLike) -> PhotoLike:
     if isinstance(source, BytesIO):
         return BytesIO(source.getvalue())
     if isinstance(source, Image.Image):
-        return np.asarray(load_photo(source))
+        return load_photo(source).copy()
     return np.asarray(source).copy()
 
 

@@ -40,7 +40,9 @@ def test_exif_rotation_applies_unless_the_annotated_size_says_not(tmp_path, name
     Image.fromarray(RGB).save(tmp_path / name, exif=exif)
     [measured] = inspect([replace(record([], [], size=annotated), image=str(tmp_path / name))])
     assert measured.size == np.rot90(GREY, turns).shape
-    assert_array_equal(load_record_photo(measured), np.rot90(RGB, turns))
+    photo = load_record_photo(measured)
+    assert_array_equal(photo, np.rot90(RGB, turns))
+    assert_array_equal(load_photo(photo), photo)
 
 
 def test_an_unreadable_photo_is_named(tmp_path):

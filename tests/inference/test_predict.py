@@ -123,6 +123,20 @@ def test_the_command_never_draws_over_a_photo(model_file, photos, capsys):
         assert status == 1 and "would be overwritten" in error
 
 
+@pytest.mark.parametrize("orientation", [3, 6, 8])
+def test_the_command_turns_a_photo_upright(detector, model_file, tmp_path, capsys, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    stored = np.rot90(PIXELS, {3: 2, 6: 1, 8: 3}[orientation])
+    Image.fromarray(stored).save(path := tmp_path / "phone.png", exif=exif)
+    expected = detector.predict([PIXELS])[0].boxes
+    printed = json.loads(run_cli(capsys, "predict", model_file, path, "--json")[1])
+    assert_array_equal(printed["boxes"], expected)
+    with Image.open(path) as image:
+        for photo in (path, image, image):  # the caller's image keeps its tag
+            assert_array_equal(detector.predict([photo])[0].boxes, expected)
+
+
 def test_eval_sees_a_photo_the_way_up_that_it_was_annotated(detector, model_file, tmp_path, capsys):
     [found] = detector.predict([PIXELS])
     best = [(found.names[0].replace("<", "&lt;"), found.boxes[0] + [1, 1, 0, 0], 0)]
