@@ -49,7 +49,8 @@ def parse_flags() -> argparse.Namespace:
 def main() -> None:
     flags = parse_flags()
     about = {"jrcnn": call_apart(OURS, "describe"), "peer": call_apart(PEER, "describe")}
-    report, on_cpu = Report(about | {"cores": os.cpu_count()}), about["jrcnn"].endswith("cpu")
+    report = Report(about | {"cores": os.process_cpu_count()})
+    on_cpu = about["jrcnn"].endswith("cpu")
     if on_cpu != about["peer"].endswith("cpu"):
         raise SystemExit(f"the two sides are on different devices: {about}")
     parts = flags.only or PARTS[: 5 if on_cpu else 3]

@@ -25,7 +25,7 @@ class Timing(NamedTuple):
     peak_bytes: int = 0
 
     @classmethod
-    def of(cls, seconds: list[float], peak_bytes: int = 0) -> "Timing":
+    def of(cls, seconds: list[float], peak_bytes: int = 0) -> Timing:
         return cls(statistics.median(seconds), min(seconds), max(seconds), peak_bytes)
 
 

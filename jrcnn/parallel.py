@@ -6,7 +6,7 @@ several hosts, each holds the state on its own devices, and gives its own share 
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +14,6 @@ from jax import Array, lax
 from jax.experimental.multihost_utils import broadcast_one_to_all
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-Tree = TypeVar("Tree")
 AXIS = "devices"
 # By default XLA runs what it can as early as it can, which triples a step's temporary memory.
 # That memory is mapped afresh at each step, and the page faults cost more than the order gains.
@@ -27,11 +26,11 @@ class DataParallel:
         self.local = [d for d in self.devices if d.process_index == jax.process_index()]
         self.replicated = NamedSharding(Mesh(np.array(self.local), (AXIS,)), PartitionSpec())
 
-    def replicate(self, tree: Tree) -> Tree:
+    def replicate[Tree](self, tree: Tree) -> Tree:
         """Places state as a step returns it; placed otherwise, it would compile the step again."""
         return jax.device_put(tree, self.replicated)
 
-    def from_first_host(self, tree: Tree | None, shapes: Callable[[], Tree]) -> Tree:
+    def from_first_host[Tree](self, tree: Tree | None, shapes: Callable[[], Tree]) -> Tree:
         """Replicates what only the first host has."""
         if self.local != self.devices:
             tree = tree or jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes())
@@ -45,7 +44,7 @@ class DataParallel:
         start = self.devices.index(self.local[0]) * each
         return batch[start : start + len(self.local) * each]
 
-    def split(self, share: Tree) -> Tree:
+    def split[Tree](self, share: Tree) -> Tree:
         return jax.tree.map(lambda x: x.reshape(len(self.local), -1, *x.shape[1:]), share)
 
     def update(self, step: Callable) -> Callable:
@@ -73,7 +72,7 @@ class DataParallel:
         return jax.jit(pmap(), donate_argnums=donate, compiler_options=options)
 
 
-def mean_over_devices(tree: Tree) -> Tree:
+def mean_over_devices[Tree](tree: Tree) -> Tree:
     return lax.pmean(tree, AXIS) if lax.axis_size(AXIS) > 1 else tree
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import tyro
 
@@ -18,10 +18,10 @@ from jrcnn.errors import InputError, UsageError
 if TYPE_CHECKING:
     from jrcnn.inference.model_file import TrainedModel
 
-Flags = TypeVar("Flags")
 
-
-def parse_flags(kind: type[Flags], command: str, argv: Sequence[str], **options: Any) -> Flags:
+def parse_flags[Flags](
+    kind: type[Flags], command: str, argv: Sequence[str], **options: Any
+) -> Flags:
     options.setdefault("config", (tyro.conf.FlagCreatePairsOff,))
     try:
         with redirect_stderr(io.StringIO()) as box:
@@ -52,12 +52,12 @@ class ModelFlags:
         backbone = load_config(self.config).model.backbone if self.config else None
         return backbone if isinstance(backbone, Backbone) else None
 
-    def read(self, model: Path) -> "TrainedModel":
+    def read(self, model: Path) -> TrainedModel:
         from jrcnn.inference.opening import open_model
 
         return open_model(model, self.backbone(), **self.scoring())
 
-    def load(self, model: Path, precision: InferencePrecision) -> "jrcnn.Detector":
+    def load(self, model: Path, precision: InferencePrecision) -> jrcnn.Detector:
         return jrcnn.load(model, precision, backbone=self.backbone(), **self.scoring())
 
 

@@ -27,7 +27,7 @@ class BatchLoader:
         self, indices: Sequence[int], flips: ArrayLike = False, shrinks: ArrayLike = 1.0
     ) -> Batch:
         """The photos keep their canvas, however they are shrunk."""
-        examples = map(self._example, *np.broadcast_arrays(indices, flips, shrinks))
+        examples = map(self._example, *np.broadcast_arrays(indices, flips, shrinks), strict=True)
         resized, *truth = zip(*examples, strict=True)
         height, width = np.max([self.canvases[i] for i in indices], axis=0)
         arrays: list[Any] = [*self._resize.stack(resized, (height, width)), *map(np.stack, truth)]

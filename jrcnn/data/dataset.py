@@ -29,7 +29,7 @@ class Dataset:
     def split_names(self) -> list[str]:
         return [name for name in self.splits if not PER_CLASS.fullmatch(name)]
 
-    def noting(self, problems: list[Problem]) -> "Dataset":
+    def noting(self, problems: list[Problem]) -> Dataset:
         return replace(self, problems=lambda records: self.problems(records) + problems)
 
     def has(self, name: str) -> bool:

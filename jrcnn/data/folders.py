@@ -51,7 +51,7 @@ class Folder:
         return [file for suffix in suffixes for file in self._by_suffix.get(suffix, ())]
 
     @cached_property
-    def photos(self) -> "Finder":
+    def photos(self) -> Finder:
         return Finder(self.with_suffix(*PHOTO_SUFFIXES))
 
     @cached_property

@@ -38,7 +38,7 @@ class Record:
     areas: np.ndarray | None = None  # [N] of the objects' outlines
 
     @classmethod
-    def empty(cls, image_id: str, image: str, file: str, *problems: Problem) -> "Record":
+    def empty(cls, image_id: str, image: str, file: str, *problems: Problem) -> Record:
         return cls(image_id, image, None, np.zeros((0, 4)), (), np.zeros(0, bool), file, problems)
 
     @property
@@ -50,7 +50,7 @@ class Record:
     def usable(self) -> bool:
         return not any(problem.left_out for problem in self.problems)
 
-    def noting(self, *problems: Problem) -> "Record":
+    def noting(self, *problems: Problem) -> Record:
         return replace(self, problems=self.problems + problems) if problems else self
 
 

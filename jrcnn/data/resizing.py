@@ -28,7 +28,7 @@ class Resize:
     canvas_multiple: int = CANVAS_MULTIPLE
 
     @classmethod
-    def from_config(cls, config: DataConfig, size_divisor: int = 1) -> "Resize":
+    def from_config(cls, config: DataConfig, size_divisor: int = 1) -> Resize:
         long_side = config.long_side or round(config.short_side * 5 / 3)
         multiple = math.lcm(CANVAS_MULTIPLE, size_divisor)
         return cls(config.short_side, long_side, canvas_multiple=multiple)

@@ -1,7 +1,7 @@
 """Running a stream of resized pictures in batches that share a canvas, and keeping its order."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import batched
 from typing import NamedTuple
 
 import jax
@@ -31,8 +31,7 @@ def in_batches(
     batch_size: int,
 ) -> Iterator[tuple[View, DetailedPrediction]]:
     """Each view with what `run((images, sizes))` finds, in the window's own pixels."""
-    remaining = iter(views)
-    while some := list(islice(remaining, batch_size * BATCHES_AT_ONCE if batch_size > 1 else 1)):
+    for some in batched(views, batch_size * BATCHES_AT_ONCE if batch_size > 1 else 1, strict=False):
         sizes = [(view.pixels.shape[0], view.pixels.shape[1]) for view in some]
         groups = list(single_pass(list(map(resize.canvas, sizes)), batch_size))
         # Repeats fill a short batch. All are launched before any is read, so that none waits.

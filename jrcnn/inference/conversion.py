@@ -29,8 +29,8 @@ def import_torch() -> Any:
         import torch
     except ImportError:
         raise InputError("torchvision's files need PyTorch to read; pip install torch") from None
-    if torch.__version__ < "2.6":  # it compares as a version
-        raise InputError("PyTorch before 2.6 can run code from a file; pip install --upgrade torch")
+    if torch.__version__ < "2.10":  # CVE-2026-24747; it compares as a version
+        raise InputError("PyTorch before 2.10 can run code from a file; pip install -U torch")
     return torch
 
 

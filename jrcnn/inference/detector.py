@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import cache, partial
 from os import PathLike
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import jax
 import numpy as np
@@ -27,8 +27,6 @@ from jrcnn.model.detections import Details, Selection, details_of, detect, find
 from jrcnn.model.faster_rcnn import FasterRCNN, Params, run_first_stage
 from jrcnn.padded import Detections, Proposals
 from jrcnn.parallel import DataParallel
-
-Photos = TypeVar("Photos", bound=Iterable[PhotoLike])
 
 
 class Detector:
@@ -154,7 +152,7 @@ def _on_devices(model: FasterRCNN, params: Params, count: int) -> Callable[..., 
     return run
 
 
-def _many(photos: Photos) -> Photos:
+def _many[Photos: Iterable[PhotoLike]](photos: Photos) -> Photos:
     # Iterating over one photo would take its letters or its rows for photos.
     is_one_array = getattr(photos, "ndim", 4) < 4
     if is_one_array or isinstance(photos, str | PathLike | Image.Image):

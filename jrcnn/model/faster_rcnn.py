@@ -56,10 +56,10 @@ class FasterRCNN(nn.Module):
         _check_maps(backbone, maps, images.shape[1])
         cells = [backbone.cells(sizes, stride) for stride in backbone.strides]
         if isinstance(self.config.backbone, Backbone):  # a user's trunk need not mask
-            maps = list(map(zero_outside, maps, cells))
+            maps = list(map(zero_outside, maps, cells, strict=True))
         objectness_logits, deltas = (
             jnp.concatenate([lax.collapse(x, 1, 4) for x in levels], axis=1)
-            for levels in zip(*map(self.rpn, maps, cells), strict=True)
+            for levels in zip(*map(self.rpn, maps, cells, strict=True), strict=True)
         )
         return FirstStage(tuple(maps), objectness_logits, deltas, sizes)
 

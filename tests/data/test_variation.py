@@ -239,7 +239,7 @@ def test_limits(tmp_path):
     )
     for name, message in [
         ("big.json", "limit of 8,192 MB"),
-        ("deep.json", "recursion"),
+        ("deep.json", "nested too deeply"),
         ("nested", "more than 32 levels"),
         ("yaml", "not a YOLO data file"),
     ]:

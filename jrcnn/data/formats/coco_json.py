@@ -53,7 +53,9 @@ def read_json(path: Path, kind: Any, mend: str) -> Any:
                 return msgspec.json.decode(text, type=kind, strict=False)
     except InputError:
         raise
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{path}: its lists or objects are nested too deeply; {mend}") from None
+    except (msgspec.DecodeError, ValueError) as error:
         raise InputError(f"{path}: {error}; {mend}") from error
 
 
