@@ -106,5 +106,5 @@ def _read_header(
 def _blaming_damage(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path}: its settings are damaged ({error}); copy it again") from error

@@ -55,7 +55,7 @@ def read_run(workdir: Path) -> dict[str, Any]:
         version = int(run["format_version"])
         if version <= FORMAT_VERSION:
             run["data"], run["chosen"] = dict(run["data"]), dict(run["chosen"])
-    except (OSError, ValueError, LookupError, TypeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(f"{path}: cannot read it ({error}); give a run's directory") from error
     if version > FORMAT_VERSION:
         raise InputError(f"{path}: run format {version} is newer than this jrcnn; upgrade jrcnn")
@@ -73,7 +73,7 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
     lines = path.read_text("utf-8").split("\n")[:-1] if path.exists() else []
     try:
         return [row for row in map(json.loads, filter(str.strip, lines)) if row["step"] >= 0]
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(f"{path}: a line is damaged ({error}); delete that line") from error
 
 

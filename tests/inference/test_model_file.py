@@ -5,6 +5,7 @@ import safetensors.numpy
 
 import jrcnn
 from jrcnn.inference.model_file import read_model
+from jrcnn.training.workdir import read_rows, read_run
 from tests.helpers import assert_trees_close
 
 # What released formats hold, to the letter. Every later release must open them.
@@ -86,6 +87,17 @@ def test_a_model_file_is_as_readable_as_any_other(model_file, tmp_path):
 def test_a_wrong_file_is_named(model_file, tmp_path, header, message):
     with pytest.raises(jrcnn.InputError, match=f"odd.*{message}"):
         read_model(rewrite(model_file, tmp_path / "odd", header))
+
+
+def test_stored_json_that_is_nested_too_deeply_is_named(tmp_path):
+    deep = "[" * 10**6 + "\n"
+    safetensors.numpy.save_file({}, tmp_path / "model", {"jrcnn": deep})
+    with pytest.raises(jrcnn.InputError, match="model: its settings are damaged"):
+        read_model(tmp_path / "model")
+    (tmp_path / "run.json").write_text(deep)
+    for read, path in ((read_run, tmp_path), (read_rows, tmp_path / "run.json")):
+        with pytest.raises(jrcnn.InputError, match=r"run\.json"):
+            read(path)
 
 
 def test_a_truncated_or_absent_file_is_named(model_file, tmp_path):
