@@ -25,6 +25,8 @@ def test_features_equal_timms_on_the_imagenet_weights(name):
     try:
         params = unflatten(pretrained_weights(backbone, "imagenet"))["trunk"]
     except jrcnn.InputError as error:
+        if not isinstance(error.__cause__, OSError):  # only the hub's absence excuses this test
+            raise
         pytest.skip(str(error))
     trunk = backbone.trunk()
     trunk, params = (trunk, params) if name == "vgg16" else (trunk.body(), params["body"])
