@@ -3,7 +3,7 @@
     python main.py --config=configs/voc_fast.py [--data=VOCdevkit]
 
 Anchors are fitted to `data.short_side`, and the schedule stretches to `train.steps`.
-Result: 0.532 mAP on VOC-short, at 320 pixels (docs/accuracy.md). At 600 pixels: not run.
+Result: 0.532 mAP on VOC-short, at 320 pixels (docs/accuracy.md). The whole schedule: not run.
 """
 
 from dataclasses import replace
