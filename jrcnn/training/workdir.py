@@ -8,7 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from jrcnn.config import Config, as_json
+from jrcnn.config import SCORING, Config, as_json
 from jrcnn.errors import InputError, some_of
 from jrcnn.files import replacing
 
@@ -30,6 +30,8 @@ MAY_CHANGE = (
     "chosen.",
     "format_version",
 )
+# Nor do these, but hosts must agree on them: each scores a share of the validation photos.
+SCORING_SETTINGS = tuple(f"model.{name}" for name in (*SCORING, "score_threshold"))
 
 
 @contextmanager
@@ -83,14 +85,16 @@ def earlier_choices(workdir: Path) -> dict[str, Any]:
     return read_run(workdir)["chosen"] if has_run else {}
 
 
-def differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
-    """What would give two runs different weights."""
+def differences(
+    first: dict[str, Any], second: dict[str, Any], ignored: tuple[str, ...] = ()
+) -> list[str]:
+    """What would give two runs different weights or scores."""
     # A run from before a setting existed behaved as its default does.
     old, new = _flatten(as_json(Config())) | _flatten(first), _flatten(second)
     return [
         f"{name} was {old[name]}, now {new[name]}"
         for name in new
-        if name in old and not name.startswith(MAY_CHANGE) and old[name] != new[name]
+        if name in old and not name.startswith(MAY_CHANGE + ignored) and old[name] != new[name]
     ]
 
 
@@ -99,7 +103,8 @@ def _check_owner(workdir: Path, run: dict[str, Any]) -> None:
         if taken := [name for name in OUTPUTS if (workdir / name).exists()]:
             raise InputError(f"{workdir} already holds {some_of(taken)}; choose another --workdir")
         return
-    changes = differences(read_run(workdir), run)  # also refuses a foreign or a newer file
+    earlier = read_run(workdir)  # also refuses a foreign or a newer file
+    changes = differences(earlier, run, SCORING_SETTINGS)
     if changes and _has_work(workdir):
         raise InputError(
             f"{workdir} holds another run ({some_of(changes)}); choose another --workdir"

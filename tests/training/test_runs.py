@@ -90,6 +90,16 @@ def test_ctrl_c_saves_and_the_run_resumes_to_the_same_weights(
     assert sorted(seconds := [row["seconds"] for row in rows(tmp_path)]) == seconds
 
 
+def test_a_run_resumes_with_other_scoring_settings(config, finished, tmp_path):
+    workdir = shutil.copytree(finished[0], tmp_path / "copy")
+    scoring = {"score_with_objectness": True, "score_threshold": 0.01, "vote_iou": 0.5}
+    data = replace(config.data, val_split="none")
+    jrcnn.train(replace(config, data=data, model=replace(config.model, **scoring)), workdir)
+    before, after = (read_model(path / "model.safetensors") for path in (finished[0], workdir))
+    assert after.config == replace(before.config, **scoring) != before.config
+    assert_trees_close(after.params, before.params, 0)
+
+
 def test_other_work_is_never_overwritten(config, finished, tmp_path):
     workdir = shutil.copytree(finished[0], tmp_path / "copy")
     before = (workdir / "model.safetensors").read_bytes()
