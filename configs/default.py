@@ -1,12 +1,18 @@
 """What `jrcnn train --data=FOLDER` runs: ResNet-18-FPN, with anchors and schedule fitted to it.
 
-Result: 0.896 mAP on BCCD test.
+Result: 0.894 mAP on BCCD test.
 """
 
 from jrcnn import Config, LossConfig, ModelConfig, StageConfig, TrainConfig
 
 config = Config(
-    model=ModelConfig(backbone="resnet18_fpn", proposal_candidates=1000, nms_iou=0.4),
+    model=ModelConfig(
+        backbone="resnet18_fpn",
+        proposal_candidates=1000,
+        score_with_objectness=True,
+        score_threshold=0.01,  # a product of two probabilities is smaller than either
+        nms_iou=0.4,
+    ),
     train=TrainConfig(
         optimizer="adamw",
         learning_rate=1e-4,

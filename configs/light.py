@@ -2,7 +2,7 @@
 
     jrcnn train --config=light --data=FOLDER
 
-Result: 0.886 mAP on BCCD test, in under 5 minutes on two cores.
+Result: 0.879 mAP on BCCD test, in under 5 minutes on two cores.
 """
 
 from dataclasses import replace

@@ -51,7 +51,7 @@ class Flags(ModelFlags):
     report: Path | None = None
     """An HTML page of curves and errors. The default, for a run's model, is eval.html beside it."""
     score_threshold: float | None = None
-    """Detections score above this. The default is the model's, usually 0.05."""
+    """Detections score above this. The default is the model's own."""
     precision: InferencePrecision = "float32"
     json: bool = False
     """Print only JSON."""

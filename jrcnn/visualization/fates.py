@@ -17,7 +17,7 @@ REASONS = (
     "Boxes on it had too little objectness to be among the best, or were under the smallest size.",
     "Boxes on it were suppressed by better-scored neighbours, or fell past the last proposal.",
     "A proposal covers it, but the head moved the box off it.",
-    "A box covers it, but the head scored its class under the threshold.",
+    "A box covers it, but its score for this class is under the threshold.",
     "A box covers it and scores enough, but others suppressed or moved it, or filled the output.",
 )
 
