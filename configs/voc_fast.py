@@ -3,7 +3,8 @@
     python main.py --config=configs/voc_fast.py [--data=VOCdevkit]
 
 Anchors are fitted to `data.short_side`, and the schedule stretches to `train.steps`.
-Result: 0.532 mAP on VOC-short, at 320 pixels (docs/accuracy.md). The whole schedule: not run.
+Result: 0.532 mAP on VOC-short, at 320 pixels (docs/accuracy.md). Short runs score less at 600
+pixels than at 320. The whole schedule: not run.
 """
 
 from dataclasses import replace
